@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The verbs programs that the guest suites and the benchmark run. Built with the guest's compiler.
+cmake_minimum_required(VERSION 3.25)
+project(rxe_guest_programs CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Parsing headers is most of the compile time, so each target is one translation unit.
+option(CMAKE_UNITY_BUILD "Compile each target as one unit" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# Designated initialisers leave the other members zero on purpose.
+add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
+
+find_package(GTest REQUIRED)
+
+add_library(verbs_support STATIC
+    support/completion_queue.cpp
+    support/connection.cpp
+    support/control.cpp
+    support/device.cpp
+    support/owned.cpp
+    support/queue_pair.cpp
+    support/region.cpp)
+target_include_directories(verbs_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_options(verbs_support PRIVATE -O2)
+target_link_libraries(verbs_support PUBLIC ibverbs)
+
+# add_verbs_program(NAME SOURCE...): a program with its own main().
+function(add_verbs_program name)
+    add_executable(${name} ${ARGN})
+    target_compile_options(${name} PRIVATE -O1)
+    target_link_libraries(${name} PRIVATE verbs_support)
+endfunction()
+
+# add_verbs_tests(NAME SOURCE...): GoogleTest cases, unoptimised because they only wait.
+function(add_verbs_tests name)
+    add_executable(${name} ${ARGN})
+    target_compile_options(${name} PRIVATE -O0)
+    target_link_libraries(${name} PRIVATE verbs_support GTest::gtest_main)
+endfunction()
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/features/CMakeLists.txt)
+    add_subdirectory(features)
+endif()
