@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Incremental builds of what a guest runs: on the host's CPU, with the guest's compiler."""
+
+import re
+import time
+from pathlib import Path
+
+from .common import BUILD, CHECKOUT, JOBS, RigError, fingerprint, locked, step
+from .kernel import Kernel
+from .root import guest_root
+
+MODULE_FOLDERS = ("kernel", "core-cpp", "uapi")
+KBUILD_OUTPUT = re.compile(r"^\.|\.(o|ko|mod|mod\.c|d|order|symvers)$")
+WARNING = re.compile(r"\bwarning:", re.IGNORECASE)
+
+
+def sources(*folders: str) -> list[Path]:
+    files = (file for folder in folders for file in (CHECKOUT / folder).rglob("*"))
+    return [file for file in files if file.is_file() and not KBUILD_OUTPUT.search(file.name)]
+
+
+def module_sources() -> list[Path]:
+    if not (CHECKOUT / "Kbuild").exists():
+        raise RigError(f"{CHECKOUT} has no Kbuild file")
+    return [CHECKOUT / "Kbuild", *sources(*MODULE_FOLDERS)]
+
+
+def mirror(files: list[Path], folder: Path) -> None:
+    """Link files into folder: before Linux 6.13, Kbuild can only write beside the sources."""
+    links = {folder / file.relative_to(CHECKOUT): file for file in files}
+    for old in list(folder.rglob("*")):
+        if old.is_symlink() and links.get(old) != old.readlink():
+            old.unlink()
+    for link, file in links.items():
+        if not link.is_symlink():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(file)
+
+
+def build_module(kernel: Kernel) -> Path:
+    """Build rdma_rxe.ko for kernel, and refuse any compiler, objtool or modpost warning."""
+    folder = BUILD / "module" / kernel.release
+    module, stamp = folder / "rdma_rxe.ko", folder / "built-from"
+    with locked(folder):
+        files = module_sources()
+        state = fingerprint([*files, kernel.image])
+        if module.exists() and stamp.exists() and stamp.read_text() == state:
+            return module
+        stamp.unlink(missing_ok=True)
+        mirror(files, folder)
+        start = time.time()
+        make = ["make", f"-j{JOBS}", "-C", str(kernel.headers), f"M={folder}", "KCFLAGS=-Werror"]
+        log = folder / "build.log"
+        try:
+            command = kernel.builder.command([*make, "modules"], shared=kernel.shared)
+            step(f"building the module for {kernel.release}", command, log)
+        finally:
+            warnings = [line for line in log.read_text().splitlines() if WARNING.search(line)]
+            if warnings:
+                discard_objects(folder, since=start)
+        if warnings:
+            raise RigError("the module's build warned:\n" + "\n".join(warnings))
+        stamp.write_text(state)
+    return module
+
+
+def discard_objects(folder: Path, since: float) -> None:
+    """Make the next build repeat this one's work, and so its warnings."""
+    for output in [*folder.rglob("*.o"), *folder.glob("*.ko"), *folder.glob("Module.symvers")]:
+        if output.stat().st_mtime >= since:
+            output.unlink()
+
+
+def build_programs() -> Path:
+    """Build tests/guest/CMakeLists.txt, and return the folder that holds its programs."""
+    project, folder = CHECKOUT / "tests/guest", BUILD / "guest"
+    if (project / "CMakeLists.txt").exists():
+        script = '[ -e "$2/build.ninja" ] || cmake -G Ninja -S "$1" -B "$2"; ninja -C "$2" -j "$3"'
+        with locked(folder):
+            command = guest_root().command(["sh", "-ec", script, "sh", project, folder, JOBS])
+            step("building the guest's programs", command, BUILD / "guest.log")
+    return folder
+
+
+def build_provider() -> Path:
+    """Build the patched rdma-core, and return the tree to lay over the guest's root."""
+    folder = BUILD / "provider"
+    with locked(BUILD / "provider-for-guest"):
+        step("building the provider", [CHECKOUT / "scripts/provider"], BUILD / "provider.log")
+    return folder / "stage"

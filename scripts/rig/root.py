@@ -1,0 +1,179 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Debian roots in the user's cache: made once, grown on demand, entered without touching the host."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .common import CACHE, CHECKOUT, RIG, Command, RigError, locked, read_list, step, tool
+
+MIRROR = os.environ.get("RXE_DEBIAN_MIRROR", "http://deb.debian.org/debian")
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
+INHERITED = ("TERM", "http_proxy", "https_proxy", "no_proxy")
+
+# Large parts of packages that no guest uses.
+UNUSED = (
+    "/usr/share/locale/*",
+    "/usr/share/man/*",
+    "*/kernel/sound/*",
+    "*/kernel/drivers/media/*",
+    "*/kernel/drivers/net/wireless/*",
+    *(f"*/kernel/drivers/gpu/drm/{gpu}/*" for gpu in ("amd", "i915", "nouveau", "radeon", "xe")),
+)
+
+# The rig makes its own initramfs, and no daemon may start while packages are installed.
+QUIET_INSTALLS = """
+chroot "$1" dpkg-divert --quiet --local --rename --add /usr/sbin/update-initramfs
+ln -s /bin/true "$1/usr/sbin/update-initramfs"
+printf '#!/bin/sh\\nexit 101\\n' >"$1/usr/sbin/policy-rc.d"
+chmod +x "$1/usr/sbin/policy-rc.d"
+"""
+
+
+def as_root(command: Command) -> Command:
+    """Wrap command to run as root of private namespaces, which an ordinary user may be."""
+    user = [] if os.geteuid() == 0 else ["--map-auto", "--map-root-user"]
+    return [tool("unshare"), *user, "--mount", "--pid", "--kill-child", "--mount-proc", *command]
+
+
+def check_namespaces() -> None:
+    probe = subprocess.run(as_root(["true"]), capture_output=True, text=True, check=False)
+    if probe.returncode != 0:
+        raise RigError(
+            f"cannot make private namespaces: {probe.stderr.strip()}\n"
+            "Install uidmap, list your user in /etc/subuid and /etc/subgid, or run as root."
+        )
+
+
+@dataclass(frozen=True)
+class Root:
+    """One Debian release, unpacked. Packages are only ever added, so checkouts can share it."""
+
+    suite: str
+    backports: bool = False
+
+    @property
+    def home(self) -> Path:
+        return CACHE / self.suite
+
+    @property
+    def tree(self) -> Path:
+        return self.home / "tree"
+
+    @property
+    def manifest(self) -> Path:
+        """The packages asked for so far. It is written last, so a broken install is done again."""
+        return self.home / "packages"
+
+    def command(
+        self, command: Command, folder: Path = CHECKOUT, shared: Sequence[Path] = ()
+    ) -> Command:
+        """Wrap command to run in this root, with the checkout and shared at their own paths."""
+        environment = [f"{name}={os.environ[name]}" for name in INHERITED if name in os.environ]
+        environment += [f"PATH={PATH}", "HOME=/tmp", "LANG=C.UTF-8"]
+        environment += ["DEBIAN_FRONTEND=noninteractive"]
+        folders = sorted({CHECKOUT, *shared})
+        inside = ["/usr/bin/env", "-i", *environment, *command]
+        return as_root([RIG / "enter", self.tree, folder, *folders, "--", *inside])
+
+    def output(self, command: Command, shared: Sequence[Path] = ()) -> str:
+        wrapped = self.command(command, shared=shared)
+        result = subprocess.run(wrapped, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            raise RigError(f"{command[0]} failed in {self.tree}: {result.stderr.strip()}")
+        return result.stdout
+
+    def packages(self) -> set[str]:
+        return set(read_list(self.manifest)) if self.manifest.exists() else set()
+
+    def require(self, packages: Iterable[str], backports: bool = False) -> None:
+        """Make the root if need be, and install whichever of packages it lacks."""
+        wanted = {"apt", *packages}
+        if wanted <= self.packages():
+            return
+        with locked(self.home):
+            if not self.manifest.exists():
+                self._bootstrap()
+            if missing := sorted(wanted - self.packages()):
+                self._install(missing, backports)
+
+    def update_lists(self) -> None:
+        update = self.command(["apt-get", "-o", "Acquire::Retries=5", "update"])
+        step(f"reading Debian {self.suite}'s package lists", update, self.home / "update.log")
+
+    def bootstrap_command(self, *options: str) -> Command:
+        suites = [self.suite, f"{self.suite}-backports"] if self.backports else [self.suite]
+        sources = [f"deb {MIRROR} {suite} main" for suite in suites]
+        return as_root(
+            [
+                tool("mmdebstrap"),
+                "--mode=unshare",
+                "--format=directory",
+                '--aptopt=Acquire::Retries "5"',
+                '--aptopt=APT::Sandbox::User "root"',
+                *options,
+                *(self.suite, self.tree, *sources),
+            ]
+        )
+
+    def _bootstrap(self) -> None:
+        check_namespaces()
+        subprocess.run(as_root(["rm", "-rf", self.tree]), check=True)
+        command = self.bootstrap_command(
+            "--variant=apt",
+            "--dpkgopt=force-unsafe-io",
+            *(f"--dpkgopt=path-exclude={pattern}" for pattern in UNUSED),
+        )
+        log = self.home / "bootstrap.log"
+        step(f"making a Debian {self.suite} root in {self.home} (once)", command, log)
+        subprocess.run(as_root(["sh", "-ec", QUIET_INSTALLS, "sh", self.tree]), check=True)
+        self._record(["apt"])
+
+    def _install(self, packages: list[str], backports: bool) -> None:
+        self.update_lists()
+        release = ["--target-release", f"{self.suite}-backports"] if backports else []
+        script = (
+            'dpkg --configure -a; apt-get install -y --no-install-recommends "$@"; apt-get clean'
+        )
+        names = " ".join(packages) if len(packages) <= 4 else f"{len(packages)} packages"
+        step(
+            f"installing {names} in the {self.suite} root (once)",
+            self.command(["sh", "-ec", script, "sh", *release, *packages]),
+            self.home / "install.log",
+        )
+        self._record(packages)
+
+    def _record(self, packages: list[str]) -> None:
+        draft = self.manifest.with_suffix(".new")
+        draft.write_text("\n".join(sorted(self.packages().union(packages))) + "\n")
+        draft.replace(self.manifest)
+
+    def image(self) -> Path:
+        """The root as an ext4 disk. A new one replaces the old by name, so running guests keep theirs."""
+        image = self.home / "disk.ext4"
+
+        def is_current() -> bool:
+            return image.exists() and image.stat().st_mtime > self.manifest.stat().st_mtime
+
+        if not is_current():
+            with locked(self.home):
+                if not is_current():
+                    draft = image.with_suffix(".new")
+                    draft.unlink(missing_ok=True)
+                    layout = ["-t", "ext4", "-O", "^has_journal,^metadata_csum", "-m", "0"]
+                    pack = [tool("mke2fs"), "-q", *layout, "-d", self.tree, draft, "16G"]
+                    step("packing the guest's disk", as_root(pack), self.home / "disk.log")
+                    draft.replace(image)
+        return image
+
+
+TRIXIE = Root("trixie", backports=True)
+BOOKWORM = Root("bookworm")
+
+
+def guest_root() -> Root:
+    """The root that guests run, and that their programs are built in."""
+    TRIXIE.require(read_list(RIG / "guest-packages.txt"))
+    return TRIXIE
