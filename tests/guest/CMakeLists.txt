@@ -41,6 +41,13 @@ function(add_verbs_tests name)
     target_link_libraries(${name} PRIVATE verbs_support GTest::gtest_main)
 endfunction()
 
+add_verbs_program(traffic
+    programs/traffic/main.cpp
+    programs/traffic/requester.cpp
+    programs/traffic/responder.cpp
+    programs/traffic/side.cpp)
+add_verbs_program(costs programs/costs.cpp)
+
 if(EXISTS ${PROJECT_SOURCE_DIR}/features/CMakeLists.txt)
     add_subdirectory(features)
 endif()

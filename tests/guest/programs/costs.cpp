@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// costs: what an operation costs as the objects around it multiply. Prints one JSON object.
+//
+//   costs handles N NEAR FAR   nanoseconds for a UD send, with N address handles in use
+//   costs regions N NEAR FAR   nanoseconds for a small WRITE, with N regions in use
+//   costs idle N NEAR FAR      kernel memory and CPU time of N connections that have gone quiet
+#include "support/connection.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <fstream>
+#include <stdexcept>
+
+namespace {
+
+using namespace verbs;
+
+constexpr size_t message_size = 64;
+
+// Runs `operation` for a spread of objects in turn, and prints the mean time of one.
+template <typename Operation>
+void report_mean_time(size_t objects, Operation operation)
+{
+    constexpr size_t warm_up = 100;
+    constexpr size_t repeats = 2000;
+    constexpr size_t stride = 7919;
+    for (size_t i = 0; i < warm_up; ++i)
+        operation(i % objects);
+    const auto start = std::chrono::steady_clock::now();
+    for (size_t i = 0; i < repeats; ++i)
+        operation(i * stride % objects);
+    const std::chrono::duration<double, std::nano> elapsed = std::chrono::steady_clock::now() - start;
+    std::printf("{\"nanoseconds\": %.1f}\n", elapsed.count() / repeats);
+}
+
+void measure_handles(size_t count, const Device& near, const Device& far)
+{
+    const Connection ends(near, far, {.type = IBV_QPT_UD});
+    ibv_ah_attr route = near.route_to(far.gid());
+    std::vector<Owned<ibv_ah>> handles;
+    while (handles.size() < count)
+        handles.push_back(own(ibv_create_ah(near.pd(), &route), "ibv_create_ah"));
+
+    report_mean_time(count, [&](size_t handle) {
+        ends.server.qp.post_receive({ends.server.memory.sge(0, grh_size + message_size)});
+        ends.client.qp.post({.local = {ends.client.memory.sge(0, message_size)},
+                             .ah = handles[handle].get(),
+                             .destination = ends.server.qp.number()});
+        require_success(ends.client.cq.wait());
+        require_success(ends.server.cq.wait());
+    });
+}
+
+void measure_regions(size_t count, const Device& near, const Device& far)
+{
+    const Connection ends(near, far);
+    const Remote target = ends.server.memory.remote();
+    std::vector<Owned<ibv_mr>> regions;
+    while (regions.size() < count)
+        regions.push_back(
+            own(ibv_reg_mr(far.pd(), ends.server.memory.bytes().data(), message_size, full_access),
+                "ibv_reg_mr"));
+
+    report_mean_time(count, [&](size_t region) {
+        ends.client.qp.post({.opcode = IBV_WR_RDMA_WRITE,
+                             .local = {ends.client.memory.sge(0, message_size)},
+                             .remote = {target.address, regions[region]->rkey}});
+        require_success(ends.client.cq.wait());
+    });
+}
+
+// The first number on the line of `file` that starts with `label`.
+double read_field(const char* file, const std::string& label)
+{
+    std::ifstream lines(file);
+    for (std::string line; std::getline(lines, line);) {
+        if (line.starts_with(label))
+            return std::stod(line.substr(label.size()));
+    }
+    throw std::runtime_error(std::string(file) + " has no " + label);
+}
+
+// Everything that the kernel has allocated, less the rings, which are mapped into this process.
+double kernel_bytes()
+{
+    double ring_bytes = 0;
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+        if (line.find("/dev/infiniband/") != std::string::npos)
+            ring_bytes += static_cast<double>(std::stoull(line.substr(line.find('-') + 1), nullptr, 16) -
+                                              std::stoull(line, nullptr, 16));
+    }
+    // Free pages that wait on a CPU's own list are not in MemFree.
+    double cached_pages = 0;
+    std::ifstream zones("/proc/zoneinfo");
+    for (std::string word; zones >> word;) {
+        if (word == "count:" && zones >> word)
+            cached_pages += std::stod(word);
+    }
+    const auto kibibytes = [](const char* label) { return read_field("/proc/meminfo", label); };
+    return 1024 * (kibibytes("MemTotal:") - kibibytes("MemFree:") - kibibytes("AnonPages:") -
+                   kibibytes("Cached:") - kibibytes("Buffers:")) -
+           cached_pages * getpagesize() - ring_bytes;
+}
+
+// The share of the CPU that is not idle while this process sleeps.
+double busy_share()
+{
+    const auto sample = [] {
+        std::pair<double, double> up_and_idle;
+        std::ifstream("/proc/uptime") >> up_and_idle.first >> up_and_idle.second;
+        return up_and_idle;
+    };
+    const auto before = sample();
+    sleep(20);
+    const auto after = sample();
+    const auto cpus = static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN));
+    return 1 - (after.second - before.second) / (after.first - before.first) / cpus;
+}
+
+void measure_idle(size_t count, const Device& near, const Device& far)
+{
+    const Connection shared(near, far);
+    std::vector<QueuePair> qps;
+    qps.reserve(2 * count);
+    const double busy_before = busy_share();
+    const double bytes_before = kernel_bytes();
+    // The shortest queues, so that a private copy of the send queue hardly counts.
+    const QpOptions options{.send_depth = 1, .receive_depth = 1};
+    while (qps.size() < 2 * count) {
+        const QueuePair& client = qps.emplace_back(near, shared.client.cq, options);
+        const QueuePair& server = qps.emplace_back(far, shared.server.cq, options);
+        client.connect(server.address());
+        server.connect(client.address());
+        client.post({.opcode = IBV_WR_RDMA_WRITE,
+                     .local = {shared.client.memory.sge(0, message_size)},
+                     .remote = shared.server.memory.remote()});
+        require_success(shared.client.cq.wait());
+    }
+    sleep(5); // until the last retransmission timer has lapsed
+    const double busy = busy_share() - busy_before;
+    std::printf("{\"bytes_per_qp\": %.0f, \"busy_share\": %.5f}\n",
+                (kernel_bytes() - bytes_before) / static_cast<double>(qps.size()), busy);
+}
+
+} // namespace
+
+int main(int argc, char** argv)
+{
+    try {
+        const std::vector<std::string> arguments(argv + 1, argv + argc);
+        const std::string what = arguments.size() == 4 ? arguments[0] : "";
+        const auto measure = what == "handles"   ? measure_handles
+                             : what == "regions" ? measure_regions
+                             : what == "idle"    ? measure_idle
+                                                 : nullptr;
+        if (measure == nullptr || std::stol(arguments[1]) < 1)
+            throw std::invalid_argument("usage: costs handles|regions|idle COUNT NEAR FAR");
+        measure(std::stoul(arguments[1]), Device(arguments[2]), Device(arguments[3]));
+        return 0;
+    } catch (const std::exception& error) {
+        std::fprintf(stderr, "costs: %s\n", error.what());
+        return 1;
+    }
+}
