@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * What the engine needs of a host, bound at link time. Beyond this it uses only
+ * memcpy, memmove, memset and memcmp. The contexts are those of engine.h, and
+ * none of these functions calls back into the engine.
+ */
+#ifndef RXE_ABI_HOST_H
+#define RXE_ABI_HOST_H
+
+#include "types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Memory, time and chance */
+
+/* Sleeps. Zeroed, aligned to 64 if the size is a power of two, charged to the caller. */
+void *rxe_host_alloc(__u64 size);
+/* Atomic. Not zeroed. */
+void *rxe_host_alloc_atomic(__u64 size);
+/* Frees either, in a context where it could have been allocated. Takes NULL. */
+void rxe_host_free(void *memory);
+
+/* Any. Monotonic nanoseconds, never 0. */
+__u64 rxe_host_now(void);
+/* Sleeps */
+__u64 rxe_host_random(void);
+
+/* Contexts and locks */
+
+/* Enter and leave the Atomic context from one that Sleeps. */
+void rxe_host_atomic_begin(void);
+void rxe_host_atomic_end(void);
+
+/* Sleeps for a moment, while another CPU ends a burst. */
+void rxe_host_pause(void);
+
+#ifndef RXE_LOCK_WORDS
+#define RXE_LOCK_WORDS 1	/* a build with lock debugging needs more */
+#endif
+
+struct rxe_lock {
+	__u64 opaque[RXE_LOCK_WORDS];
+};
+
+/* The lock order: WINDOW is taken before REGION, and no others nest. */
+enum rxe_lock_class {
+	RXE_LOCK_WINDOW,
+	RXE_LOCK_REGION,
+	RXE_LOCK_TABLE,
+	RXE_LOCK_GROUPS,
+	RXE_LOCK_BACKLOG,
+	RXE_LOCK_POST,
+	RXE_LOCK_SRQ,
+	RXE_LOCK_CQ,
+	RXE_LOCK_CLASSES
+};
+
+/* Any. A spinlock that also keeps interrupts out. */
+void rxe_host_lock_init(struct rxe_lock *lock, enum rxe_lock_class lock_class);
+unsigned long rxe_host_lock(struct rxe_lock *lock);
+void rxe_host_unlock(struct rxe_lock *lock, unsigned long saved);
+
+/* Waking a QP's lane. Both lead to rxe_engine_qp_run(). */
+
+/* Any. Run it soon, after letting other work have the CPU. */
+void rxe_host_lane_schedule(struct rxe_lane *lane);
+/* Atomic. Run it once rxe_host_now() reaches `deadline`. Replaces the last one. */
+void rxe_host_lane_arm_timer(struct rxe_lane *lane, __u64 deadline);
+
+/* Callbacks: Any. The host delivers them later, outside lanes and locks. */
+
+void rxe_host_cq_notify(struct rxe_cq *cq);
+void rxe_host_cq_arm_timer(struct rxe_cq *cq, __u64 deadline);
+void rxe_host_cq_event(struct rxe_cq *cq, enum rxe_event event);
+void rxe_host_qp_event(struct rxe_lane *lane, enum rxe_event event);
+void rxe_host_srq_event(struct rxe_srq *srq, enum rxe_event event);
+
+/* Sending: Atomic. A CPU has at most one burst open. */
+
+enum rxe_route {
+	RXE_ROUTE_NONE,		/* the burst is not open */
+	RXE_ROUTE_NETWORK,
+	RXE_ROUTE_LOCAL,	/* to this host: queued, and needs no ICRC */
+};
+
+/*
+ * The host puts IP and UDP headers on each packet, as the ICRC expects them: no
+ * options, IPv4's "don't fragment" set, and first_id + n as packet n's id.
+ */
+struct rxe_burst {
+	struct rxe_path path;
+	__u16 source_port;
+	__u16 first_id;
+	__u32 max_packet;	/* out: the longest UDP payload that the route carries */
+};
+
+enum rxe_route rxe_host_burst_open(struct rxe_lane *lane, struct rxe_burst *burst);
+/* Room for the next of at most RXE_MAX_BURST packets, or NULL. */
+void *rxe_host_burst_add(struct rxe_lane *lane, __u32 size);
+/*
+ * Sends the first `count` packets added, and closes the burst. Returns how many
+ * were taken before a local queue pushed back; the rest were not sent.
+ */
+__u32 rxe_host_burst_send(struct rxe_lane *lane, const struct rxe_burst *burst, __u32 count);
+
+/* Atomic. Sets path->source and ->interface from the GID table, if it can. */
+bool rxe_host_source_gid(struct rxe_dev *dev, __u32 index, struct rxe_path *path);
+
+/* Sleep. The first QP attaches to a multicast group; the last one detaches. */
+int rxe_host_group_join(struct rxe_dev *dev, const __u8 *group);
+void rxe_host_group_leave(struct rxe_dev *dev, const __u8 *group);
+
+/* Checksums and caches: Atomic */
+
+enum rxe_simd {
+	RXE_SIMD_NONE,		/* no section was begun */
+	RXE_SIMD_CLMUL,		/* x86: SSE4.1 and PCLMULQDQ */
+	RXE_SIMD_AVX2,		/* x86: and AVX2 */
+	RXE_SIMD_WIDE_CLMUL,	/* x86: and VPCLMULQDQ */
+	RXE_SIMD_ARM_CRC,	/* arm64: the CRC32 instructions */
+};
+
+/* Between these two the engine may use those instructions, and sends nothing. */
+enum rxe_simd rxe_host_simd_begin(void);
+void rxe_host_simd_end(void);
+
+/* Ethernet's CRC-32, without inversion at either end. For RXE_SIMD_NONE. */
+__u32 rxe_host_crc32(__u32 crc, const void *data, __u32 size);
+
+/* Writes the range back to persistent memory, and fences. */
+void rxe_host_persist(void *data, __u32 size);
+
+/* On-demand paging: Atomic */
+
+/* Keeps resident pages so until the release. Fails while some are being removed. */
+bool rxe_host_pages_hold(struct rxe_odp *odp);
+void rxe_host_pages_release(struct rxe_odp *odp);
+/* Under a hold: the start of the page around `address`, or NULL if not resident. */
+void *rxe_host_page(struct rxe_odp *odp, __u64 address, bool write);
+
+/*
+ * Brings in the page around `address`, and as much of the `length` after it as
+ * the host likes, then calls rxe_engine_qp_fault_done(). A lane has one fault at
+ * a time. The region may be destroyed once this returns, so take a reference.
+ */
+void rxe_host_page_fault(struct rxe_lane *lane, struct rxe_odp *odp,
+			 __u64 address, __u64 length, bool write);
+
+/* Notes a checked range for rxe_engine_prefetch(); take a reference likewise. */
+int rxe_host_prefetch(void *context, struct rxe_odp *odp, __u64 address, __u64 length);
+
+/* Diagnostics: Any */
+
+void rxe_host_count(struct rxe_dev *dev, enum rxe_counter counter, __u64 amount);
+
+/* The engine traces only while this is not 0. */
+extern int rxe_host_tracing;
+
+void rxe_host_trace_packet(struct rxe_dev *dev, bool sent, __u32 destination_qpn,
+			   __u8 opcode, __u32 psn, __u32 payload);
+void rxe_host_trace_completion(struct rxe_dev *dev, const struct rxe_completion *entry);
+void rxe_host_trace_state(struct rxe_dev *dev, __u32 qpn, __u32 from, __u32 to);
+void rxe_host_trace_retransmit(struct rxe_dev *dev, __u32 qpn, __u32 psn, __u32 window,
+			       bool timeout);
+/* `qpn` is 0 if the packet reached no QP. */
+void rxe_host_trace_refusal(struct rxe_dev *dev, __u32 qpn, enum rxe_reason reason);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* RXE_ABI_HOST_H */
