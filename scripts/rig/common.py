@@ -18,6 +18,7 @@ RIG = Path(__file__).resolve().parent
 CHECKOUT = RIG.parent.parent
 BUILD = CHECKOUT / "build"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "rxe-cpp"
+DOWNLOADS = CACHE / "downloads"
 JOBS = str(len(os.sched_getaffinity(0)))
 
 # As with timeout(1) and env(1), this status tells the rig's failures from the command's.
@@ -93,10 +94,14 @@ def tail(text: str, lines: int) -> str:
     return "\n".join(text.splitlines()[-lines:])
 
 
+def digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
+
+
 def fingerprint(files: Iterable[Path]) -> str:
     """A digest that changes when any of the files is touched, added or removed."""
     states = [(str(file), file.stat().st_mtime_ns, file.stat().st_size) for file in sorted(files)]
-    return hashlib.sha256(repr(states).encode()).hexdigest()[:16]
+    return digest(states)
 
 
 def read_list(file: Path) -> list[str]:

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .common import RIG, fingerprint, locked, tool
+from .common import CACHE, RIG, digest, fingerprint, locked, tool
 from .kernel import Kernel
 from .root import Root
 
@@ -19,6 +19,7 @@ EARLY_MODULES = (
     "ext4",
     "9pnet_virtio",
     "9p",
+    "vmgenid",
 )
 
 
@@ -34,8 +35,10 @@ def load_order(kernel: Kernel) -> list[Path]:
 
 def initramfs(kernel: Kernel, root: Root) -> Path:
     init, busybox = RIG / "boot/init", root.tree / "usr/bin/busybox"
-    archive = kernel.cache / f"initramfs-{fingerprint([init, busybox, kernel.image])}"
-    with locked(kernel.cache / "initramfs"):
+    # By init's content and not its date, so that checkouts share one archive and its snapshots.
+    name = digest(init.read_bytes(), EARLY_MODULES, fingerprint([busybox, kernel.image]))
+    archive = CACHE / "initramfs" / name
+    with locked(archive):
         if not archive.exists():
             with tempfile.TemporaryDirectory() as scratch:
                 tree = Path(scratch)

@@ -24,7 +24,8 @@ class Job:
     programs: Path | None
     provider: Path | None
     command: Sequence[str]
-    environment: Sequence[str] = ()
+    environment: Sequence[str]
+    verbose: bool
 
     def write(self, folder: Path) -> dict[str, Path]:
         """Fill folder, and return the host folders that the guest mounts, by tag."""
@@ -37,6 +38,7 @@ class Job:
             "driver": self.driver,
             "network": self.network,
             "netem": " ".join(self.netem),
+            "log_level": 7 if self.verbose else 5,
             "provider": self.provider or "",
         }
         environment = [f"RXE_SOURCE={CHECKOUT}", *self.environment]

@@ -2,16 +2,17 @@
 """The kernels that a guest can boot, and where each comes from."""
 
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from .common import CACHE, RigError, locked
+from .common import CACHE, RigError, digest, fingerprint, locked
+from .linux_source import debug_tree
 from .root import BOOKWORM, TRIXIE, Root, guest_root
 
 
 @dataclass(frozen=True)
 class Kernel:
-    name: str  # as given to --kernel
     release: str  # as uname -r prints it
     image: Path
     modules: Path  # its folder under /lib/modules, on the host
@@ -20,8 +21,8 @@ class Kernel:
     shared: tuple[Path, ...] = ()  # host folders that such a build reads
 
     @property
-    def cache(self) -> Path:
-        return CACHE / "boot" / self.release
+    def arm64(self) -> bool:
+        return self.release.endswith("-arm64")
 
 
 def find_kernel(name: str) -> Kernel:
@@ -30,7 +31,35 @@ def find_kernel(name: str) -> Kernel:
         return debian_kernel(name, BOOKWORM)
     if re.fullmatch(r"\d+\.\d+", name):
         return debian_kernel(name, guest_root())
-    raise RigError(f"--kernel {name}: not a series such as 6.12")
+    if name == "debug":
+        return built_kernel(debug_tree())
+    if Path(name).is_dir():
+        return built_kernel(Path(name).resolve())
+    raise RigError(f"--kernel {name}: not a series such as 6.12, `debug` or a kernel build tree")
+
+
+def built_kernel(tree: Path) -> Kernel:
+    """The kernel in a build tree, with its modules installed into the cache."""
+    image, order = tree / "arch/x86/boot/bzImage", tree / "modules.order"
+    if not image.exists() or not order.exists():
+        raise RigError(f"{tree} holds no x86-64 kernel with modules; run `make bzImage modules`")
+    release = (tree / "include/config/kernel.release").read_text().strip()
+    shared = (tree, (tree / "source").resolve()) if (tree / "source").exists() else (tree,)
+    objects = [tree / name for name in order.read_text().split()]
+    built = [file.with_suffix(".ko") for file in objects]
+    prefix = CACHE / "modules" / digest(tree)
+    modules = prefix / "lib/modules" / release
+    with locked(prefix):
+        state, stamp = fingerprint([image, *filter(Path.exists, built)]), prefix / "built-from"
+        if not stamp.exists() or stamp.read_text() != state:
+            shutil.rmtree(prefix, ignore_errors=True)
+            for file in filter(Path.exists, [*built, *tree.glob("modules.*")]):
+                folder = modules / "kernel" if file.suffix == ".ko" else modules
+                (folder / file.relative_to(tree)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, folder / file.relative_to(tree))
+            guest_root().output(["depmod", "--basedir", prefix, release], shared=[prefix])
+            stamp.write_text(state)
+    return Kernel(release, image, modules, tree, guest_root(), shared)
 
 
 def debian_kernel(series: str, root: Root) -> Kernel:
@@ -51,7 +80,6 @@ def debian_kernel(series: str, root: Root) -> Kernel:
         packages = [f"linux-image-{release}", f"linux-headers-{release}"]
         root.require(packages, backports=root == TRIXIE and series != "6.12")
     return Kernel(
-        name=series,
         release=release,
         image=root.tree / "boot" / f"vmlinuz-{release}",
         modules=root.tree / "usr/lib/modules" / release,

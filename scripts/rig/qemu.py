@@ -1,150 +1,159 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""One QEMU process: its accelerator, its devices and the channels to it."""
+"""One QEMU process and the channels to it.
+
+Booting takes ten seconds under emulation. So each kind of machine is booted once and saved at the
+point where boot/init waits for its job, and later guests resume from there.
+"""
 
 import contextlib
 import json
-import os
-import platform
+import shlex
 import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, BinaryIO
 
-from .common import CACHE, tool
-from .kernel import Kernel
+from .common import CACHE, RigError, digest, fingerprint, locked, say, tool
+from .machine import Machine, escaped
 
-# The console shows warnings and worse. A fatal fault ends QEMU through the reboot.
-KERNEL_ARGUMENTS = "console=ttyS0 loglevel=5 oops=panic panic=-1 reboot=t sysrq_always_enabled"
-# Under emulation the clock watchdog stalls the guest, and string instructions make copies crawl.
-EMULATED_ARGUMENTS = "tsc=reliable no_timer_check mitigations=off cryptomgr.notests"
-EMULATED_CPU = "max,-erms,-fsrm,-la57"
-PMEM_MIB = 256
+CHANNELS = ("console", "monitor", "stdout", "stderr")
+WAITING = b"init: waiting for a job"
+BOOT_SECONDS = 600
+SNAPSHOTS = CACHE / "snapshots"
+SNAPSHOTS_KEPT = 20
 
-
-@dataclass(frozen=True)
-class Machine:
-    kernel: Kernel
-    initramfs: Path
-    disk: Path
-    cpus: int
-    memory: int
-    counted: bool
-    pmem: bool
-    append: str
+Cable = tuple[socket.socket, str]  # one end of it, and the MAC address of the NIC there
 
 
-def kvm_works(kernel: Kernel) -> bool:
-    """Whether KVM runs a kernel to its first panic: nested hosts may offer one that cannot."""
-    if platform.machine() != "x86_64" or not os.access("/dev/kvm", os.R_OK | os.W_OK):
-        return False
-    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    verdict = CACHE / "kvm"
-    if verdict.exists() and verdict.read_text().startswith(boot):
-        return verdict.read_text().endswith("works")
-    command = [tool("qemu-system-x86_64"), "-accel", "kvm", "-cpu", "host", "-m", "512"]
-    command += ["-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"]
-    command += ["-kernel", str(kernel.image), "-append", KERNEL_ARGUMENTS]
-    try:
-        probe = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=8, check=False
-        )
-        works = b"Unable to mount root fs" in probe.stdout
-    except subprocess.TimeoutExpired:
-        works = False
-    verdict.write_text(f"{boot} {'works' if works else 'fails'}")
-    return works
-
-
-def processor(machine: Machine) -> tuple[list[str], str]:
-    """QEMU's options for the CPU, and the kernel arguments that go with them."""
-    if machine.counted:
-        counting = ["-accel", "tcg", "-smp", "1", "-icount", "shift=0,sleep=off"]
-        # An idle guest's clock leaps ahead, so a wait for the host looks like a hung task.
-        patient = "sysctl.kernel.hung_task_timeout_secs=0"
-        return [*counting, "-cpu", EMULATED_CPU], f"{EMULATED_ARGUMENTS} {patient}"
-    cpus = ["-smp", str(machine.cpus)]
-    if kvm_works(machine.kernel):
-        return ["-accel", "kvm", "-cpu", "host", *cpus], ""
-    return ["-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU, *cpus], EMULATED_ARGUMENTS
-
-
-def escaped(path: Path) -> str:
-    return str(path).replace(",", ",,")
-
-
-def base_command(machine: Machine) -> list[str]:
-    cpu, arguments = processor(machine)
-    memory = machine.memory
-    if machine.pmem:
-        arguments += f" memmap={PMEM_MIB}M!256M"
-        memory += PMEM_MIB
-    return [
-        tool("qemu-system-x86_64"),
-        *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
-        *cpu,
-        *("-m", str(memory)),
-        *("-kernel", str(machine.kernel.image), "-initrd", str(machine.initramfs)),
-        *("-append", f"{KERNEL_ARGUMENTS} {arguments} {machine.append}"),
-        *("-drive", f"file={escaped(machine.disk)},format=raw,if=virtio,snapshot=on"),
-        *("-serial", "chardev:console", "-mon", "monitor,mode=control"),
-        *("-device", "virtio-serial-pci,max_ports=3"),
-        *("-device", "virtserialport,nr=1,chardev=stdout"),
-        *("-device", "virtserialport,nr=2,chardev=stderr"),
-    ]
-
-
-@dataclass(frozen=True)
 class Guest:
-    """A running guest, as the host's ends of its channels."""
+    """A running QEMU, as the host's ends of its channels."""
 
-    process: subprocess.Popen[bytes]
-    console: socket.socket
-    monitor: socket.socket
-    stdout: socket.socket
-    stderr: socket.socket
+    def __init__(self, channels: Sequence[socket.socket]) -> None:
+        self.console, self._monitor, self.stdout, self.stderr = channels
+        self.boot_log = b""
+        self.console.settimeout(BOOT_SECONDS)
+        self._monitor.settimeout(BOOT_SECONDS)
+        self._replies = self._monitor.makefile("rb")
+        self._execute("qmp_capabilities")
+
+    def wait_for_init(self) -> None:
+        while WAITING not in self.boot_log:
+            try:
+                data = self.console.recv(1 << 16)
+            except OSError:
+                data = b""
+            if not data:
+                raise RigError(f"{self.boot_log.decode(errors='replace')}\nthe guest did not boot")
+            self.boot_log += data
+
+    def wait_until_resumed(self) -> None:
+        while not self._execute("query-status")["running"]:
+            time.sleep(0.05)
+
+    def save(self, file: Path) -> None:
+        self._execute("migrate-set-parameters", {"max-bandwidth": 1 << 40, "downtime-limit": 60000})
+        self._execute("migrate", {"uri": f"exec:cat >{shlex.quote(str(file))}"})
+        while (status := self._execute("query-migrate")["status"]) != "completed":
+            if status == "failed":
+                raise RigError(f"QEMU could not save the booted guest in {file}")
+            time.sleep(0.05)
+
+    def start_job(self) -> None:
+        self.console.sendall(f"{time.time():.0f}\n".encode())
 
     def dump_state(self) -> None:
         """Have the kernel print every CPU's stack and the blocked tasks on its console."""
-        with contextlib.suppress(OSError):
-            self._execute("qmp_capabilities")
+        with contextlib.suppress(OSError, RigError):
             for key in (b"8", b"l", b"w"):
-                self._execute("chardev-send-break", id="console")
+                self._execute("chardev-send-break", {"id": "console"})
                 time.sleep(0.5)
                 self.console.send(key)
                 time.sleep(0.5)
 
-    def _execute(self, command: str, **arguments: str) -> None:
-        self.monitor.send(json.dumps({"execute": command, "arguments": arguments}).encode())
+    def _execute(self, command: str, arguments: dict[str, Any] | None = None) -> Any:
+        request = {"execute": command, "arguments": arguments or {}}
+        with contextlib.suppress(OSError):
+            self._monitor.sendall(json.dumps(request).encode())
+            for reply in map(json.loads, self._replies):
+                if "return" in reply:
+                    return reply["return"]
+                if "error" in reply:
+                    raise RigError(f"QEMU refused {command}: {reply['error']['desc']}")
+        raise RigError("QEMU has stopped")
 
 
 @contextlib.contextmanager
-def boot(
-    machine: Machine, shares: dict[str, Path], cables: Sequence[tuple[socket.socket, str]]
+def launch(
+    machine: Machine, shares: dict[str, Path], cables: Sequence[Cable], state: BinaryIO | None
 ) -> Iterator[Guest]:
-    """Start a guest with a 9p share for each tag, and a NIC for each cable end and MAC address."""
-    command = base_command(machine)
-    channels = {name: socket.socketpair() for name in ("console", "monitor", "stdout", "stderr")}
-    for name, (_, theirs) in channels.items():
-        command += ["-chardev", f"socket,id={name},fd={theirs.fileno()}"]
+    command = machine.command()
+    ours, theirs = zip(*(socket.socketpair() for _ in CHANNELS), strict=True)
+    passed = [end.fileno() for end in theirs]
+    for name, descriptor in zip(CHANNELS, passed, strict=True):
+        command += ["-chardev", f"socket,id={name},fd={descriptor}"]
     for tag, folder in shares.items():
         export = f"path={escaped(folder)},mount_tag={tag},security_model=none,multidevs=remap"
         command += ["-virtfs", f"local,{export}"]
     for number, (end, address) in enumerate(cables):
         command += ["-netdev", f"socket,id=cable{number},fd={end.fileno()}"]
         command += ["-device", f"virtio-net-pci,netdev=cable{number},mac={address},romfile="]
+        passed.append(end.fileno())
+    if state:
+        command += ["-incoming", f"fd:{state.fileno()}"]
+        passed.append(state.fileno())
 
-    passed = [theirs for _, theirs in channels.values()] + [end for end, _ in cables]
-    process = subprocess.Popen(
-        [tool("setpriv"), "--pdeathsig", "KILL", *command],
-        stdin=subprocess.DEVNULL,
-        pass_fds=[end.fileno() for end in passed],
-    )
+    tied_to_us = [tool("setpriv"), "--pdeathsig", "KILL"]
+    process = subprocess.Popen([*tied_to_us, *command], stdin=subprocess.DEVNULL, pass_fds=passed)
     try:
-        for end in passed:
+        for end in theirs:
             end.close()
-        yield Guest(process, **{name: ours for name, (ours, _) in channels.items()})
+        yield Guest(ours)
     finally:
         process.kill()
         process.wait()
+
+
+def booted_state(machine: Machine, shares: dict[str, Path], cables: Sequence[Cable]) -> BinaryIO:
+    """The saved state of this machine, waiting for a job."""
+    command = machine.command()
+    hardware = (command, list(shares), [address for _, address in cables])
+    software = fingerprint([Path(command[0]), machine.disk, machine.kernel.image])
+    file = SNAPSHOTS / f"{digest(hardware, software)}.vm"
+    with locked(file):
+        if not file.exists():
+            say(f"booting {machine.kernel.release}; later runs resume from this boot")
+            draft = file.with_suffix(".new")
+            with launch(machine, shares, cables, None) as guest:
+                guest.wait_for_init()
+                guest.save(draft)
+            file.with_suffix(".log").write_bytes(guest.boot_log)
+            draft.replace(file)
+            discard_least_used()
+        file.touch()
+        return file.open("rb")
+
+
+def discard_least_used() -> None:
+    with locked(SNAPSHOTS):
+        by_age = sorted(SNAPSHOTS.glob("*.vm"), key=lambda file: file.stat().st_mtime)
+        for old in by_age[:-SNAPSHOTS_KEPT]:
+            for file in SNAPSHOTS.glob(f"{old.stem}.*"):
+                file.unlink()
+
+
+@contextlib.contextmanager
+def boot(machine: Machine, shares: dict[str, Path], cables: Sequence[Cable]) -> Iterator[Guest]:
+    """Start a guest on its job, with a 9p share for each tag and a NIC for each cable."""
+    with contextlib.ExitStack() as stack:
+        if machine.emulated:
+            state = stack.enter_context(booted_state(machine, shares, cables))
+            guest = stack.enter_context(launch(machine, shares, cables, state))
+            guest.boot_log = Path(state.name).with_suffix(".log").read_bytes()
+            guest.wait_until_resumed()
+        else:
+            guest = stack.enter_context(launch(machine, shares, cables, None))
+            guest.wait_for_init()
+        guest.start_job()
+        yield guest

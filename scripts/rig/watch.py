@@ -25,7 +25,7 @@ class Watcher:
 
     def __init__(self, guests: Sequence[Guest], show_console: bool) -> None:
         self._guests = guests
-        self._consoles = {guest.console: bytearray() for guest in guests}
+        self._consoles = {guest.console: bytearray(guest.boot_log) for guest in guests}
         self._selector = selectors.DefaultSelector()
         for guest in guests:
             sinks = {

@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""What the rig takes from Debian's linux-source package: the debug kernel and the selftests."""
+
+import shutil
+from pathlib import Path
+
+from .common import CACHE, CHECKOUT, JOBS, RigError, locked, read_list, step
+from .root import guest_root
+
+PACKAGE = "linux-source-7.3"
+CONFIG = CHECKOUT / "tests/debug/kernel.config"
+UNPACK = f"""
+cd /tmp
+apt-get download {PACKAGE}
+dpkg-deb --fsys-tarfile ./*.deb | tar -xO ./usr/src/{PACKAGE}.tar.xz |
+    tar -xJ --no-same-owner --strip-components=1 -C "$1"
+"""
+
+
+def source_tree() -> Path:
+    tree = CACHE / PACKAGE
+    with locked(tree):
+        if not tree.exists():
+            draft = CACHE / f"{PACKAGE}.new"
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            root = guest_root()
+            with locked(root.home):
+                root.update_lists()
+            unpack = root.command(["bash", "-eo", "pipefail", "-c", UNPACK, "-", draft], shared=[draft])
+            step(f"unpacking {PACKAGE} (once)", unpack, CACHE / f"{PACKAGE}.log")
+            draft.rename(tree)
+    return tree
+
+
+def selftests() -> Path:
+    return source_tree() / "tools/testing/selftests"
+
+
+def debug_tree() -> Path:
+    """The debug kernel's build tree, brought up to date with its configuration."""
+    tree = CACHE / "debug-kernel"
+    stamp = tree / "built-from"
+    wanted = read_list(CONFIG)
+    with locked(tree):
+        if stamp.exists() and read_list(stamp) == wanted:
+            return tree
+        stamp.unlink(missing_ok=True)
+        tree.mkdir(exist_ok=True)
+        source = source_tree()
+
+        def make(title: str, *goals: str) -> None:
+            command = ["make", f"-j{JOBS}", "-C", str(source), f"O={tree}", *goals]
+            step(title, guest_root().command(command, shared=[source, tree]), tree / "build.log")
+
+        make("configuring the debug kernel", f"KCONFIG_ALLCONFIG={CONFIG}", "allnoconfig")
+        if refused := sorted(set(wanted) - set(read_list(tree / ".config"))):
+            raise RigError(f"the debug kernel's configuration does not take {' '.join(refused)}")
+        make("building the debug kernel (once; some 15 minutes on two cores)", "bzImage", "modules")
+        stamp.write_text("\n".join(wanted))
+    return tree
