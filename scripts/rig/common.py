@@ -23,6 +23,8 @@ JOBS = str(len(os.sched_getaffinity(0)))
 
 # As with timeout(1) and env(1), this status tells the rig's failures from the command's.
 RIG_FAILED = 125
+# As with Automake and CTest, this status says that a check could not be made.
+SKIPPED = 77
 
 Command = Sequence[str | Path]
 

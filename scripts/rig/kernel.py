@@ -68,7 +68,8 @@ def debian_kernel(series: str, root: Root) -> Kernel:
     def newest(packages: set[str]) -> str | None:
         pattern = rf"linux-image-({re.escape(series)}\.[\d.-]+(?:\+deb\d+)?-amd64)"
         releases = [found[1] for name in packages if (found := re.fullmatch(pattern, name))]
-        return max(releases, key=lambda r: [int(n) for n in re.findall(r"\d+", r)], default=None)
+        releases.sort(key=lambda release: [int(n) for n in re.findall(r"\d+", release)])
+        return releases[-1] if releases else None
 
     release = newest(root.packages())
     if release is None:

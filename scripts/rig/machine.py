@@ -83,9 +83,7 @@ def kvm_works(kernel: Kernel) -> bool:
     command += ["-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot"]
     command += ["-kernel", str(kernel.image), "-append", f"{KERNEL_ARGUMENTS} {X86_ARGUMENTS}"]
     try:
-        probe = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=8, check=False
-        )
+        probe = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=8, check=False)
         works = b"Unable to mount root fs" in probe.stdout
     except subprocess.TimeoutExpired:
         works = False

@@ -19,7 +19,7 @@ from .common import CACHE, RigError, digest, fingerprint, locked, say, tool
 from .machine import Machine, escaped
 
 CHANNELS = ("console", "monitor", "stdout", "stderr")
-WAITING = b"init: waiting for a job"
+WAITING = b"init: waiting for a job\r\n"
 BOOT_SECONDS = 600
 SNAPSHOTS = CACHE / "snapshots"
 SNAPSHOTS_KEPT = 20

@@ -67,9 +67,7 @@ class Root:
         """The packages asked for so far. It is written last, so a broken install is done again."""
         return self.home / "packages"
 
-    def command(
-        self, command: Command, folder: Path = CHECKOUT, shared: Sequence[Path] = ()
-    ) -> Command:
+    def command(self, command: Command, folder: Path = CHECKOUT, shared: Sequence[Path] = ()) -> Command:
         """Wrap command to run in this root, with the checkout and shared at their own paths."""
         environment = [f"{name}={os.environ[name]}" for name in INHERITED if name in os.environ]
         environment += [f"PATH={PATH}", "HOME=/tmp", "LANG=C.UTF-8"]
@@ -114,7 +112,9 @@ class Root:
                 '--aptopt=Acquire::Retries "5"',
                 '--aptopt=APT::Sandbox::User "root"',
                 *options,
-                *(self.suite, self.tree, *sources),
+                self.suite,
+                self.tree,
+                *sources,
             ]
         )
 
@@ -134,9 +134,7 @@ class Root:
     def _install(self, packages: list[str], backports: bool) -> None:
         self.update_lists()
         release = ["--target-release", f"{self.suite}-backports"] if backports else []
-        script = (
-            'dpkg --configure -a; apt-get install -y --no-install-recommends "$@"; apt-get clean'
-        )
+        script = 'dpkg --configure -a; apt-get install -y --no-install-recommends "$@"; apt-get clean'
         names = " ".join(packages) if len(packages) <= 4 else f"{len(packages)} packages"
         step(
             f"installing {names} in the {self.suite} root (once)",
@@ -163,7 +161,7 @@ class Root:
                     draft = image.with_suffix(".new")
                     draft.unlink(missing_ok=True)
                     layout = ["-t", "ext4", "-O", "^has_journal,^metadata_csum", "-m", "0"]
-                    pack = [tool("mke2fs"), "-q", *layout, "-d", self.tree, draft, "16G"]
+                    pack: Command = [tool("mke2fs"), "-q", *layout, "-d", self.tree, draft, "16G"]
                     step("packing the guest's disk", as_root(pack), self.home / "disk.log")
                     draft.replace(image)
         return image

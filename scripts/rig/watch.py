@@ -12,11 +12,10 @@ from .common import RigError, tail
 from .qemu import Guest
 
 KERNEL_FAULT = re.compile(
-    r"^\[ *[\d.]+\](\[ *[TC]\d+\])? .*("
+    r"\[ *[\d.]+\].*("
     r"\bBUG\b|WARNING:|\bOops\b|Kernel panic|general protection fault, |UBSAN:|cut here|"
     r"blocked for more than|detected (expedited )?stalls?\b|waiting for \S+ to become free|"
-    r"Call [Tt]race:)",
-    re.MULTILINE,
+    r"Call [Tt]race:)"
 )
 
 
