@@ -37,12 +37,12 @@ def mirror(files: list[Path], folder: Path) -> None:
             link.symlink_to(file)
 
 
-def build_module(kernel: Kernel) -> Path:
+def build_module(kernel: Kernel, with_kunit: bool = False) -> Path:
     """Build rdma_rxe.ko for kernel, and refuse any compiler, objtool or modpost warning."""
-    folder = BUILD / "module" / kernel.release
+    folder = BUILD / "module" / (f"{kernel.release}-kunit" if with_kunit else kernel.release)
     module, stamp = folder / "rdma_rxe.ko", folder / "built-from"
     with locked(folder):
-        files = module_sources()
+        files = module_sources() + (sources("tests/kunit") if with_kunit else [])
         state = fingerprint([*files, kernel.image])
         if module.exists() and stamp.exists() and stamp.read_text() == state:
             return module
@@ -50,6 +50,8 @@ def build_module(kernel: Kernel) -> Path:
         mirror(files, folder)
         start = time.time()
         make = ["make", f"-j{JOBS}", "-C", str(kernel.headers), f"M={folder}", "KCFLAGS=-Werror"]
+        make += ["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"] if kernel.arm64 else []
+        make += ["RXE_KUNIT=1"] if with_kunit else []
         log = folder / "build.log"
         try:
             command = kernel.builder.command([*make, "modules"], shared=kernel.shared)

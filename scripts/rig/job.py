@@ -41,7 +41,8 @@ class Job:
             "log_level": 7 if self.verbose else 5,
             "provider": self.provider or "",
         }
-        environment = [f"RXE_SOURCE={CHECKOUT}", *self.environment]
+        environment = [f"RXE_CHECKOUT={CHECKOUT}", f"RXE_PROVIDER={'ours' if self.provider else 'stock'}"]
+        environment += self.environment
         if self.programs:
             environment.append(f"RXE_BIN={self.programs}")
         lines = [f"{name}={shlex.quote(str(value))}" for name, value in settings.items()]

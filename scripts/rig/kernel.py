@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .common import CACHE, RigError, digest, fingerprint, locked
 from .linux_source import debug_tree
-from .root import BOOKWORM, TRIXIE, Root, guest_root
+from .root import BOOKWORM, CROSS_TO_ARM64, TRIXIE, Root, arm64_root, guest_root
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,17 @@ class Kernel:
     def arm64(self) -> bool:
         return self.release.endswith("-arm64")
 
+    def user_space(self) -> Root:
+        return arm64_root() if self.arm64 else guest_root()
+
 
 def find_kernel(name: str) -> Kernel:
     if name == "6.1":
         BOOKWORM.require(["g++", "make", "kmod", "xz-utils"])
         return debian_kernel(name, BOOKWORM)
+    if name == "6.12-arm64":
+        CROSS_TO_ARM64.require(["g++-aarch64-linux-gnu", "make", "kmod", "xz-utils"])
+        return debian_kernel("6.12", CROSS_TO_ARM64, "arm64")
     if re.fullmatch(r"\d+\.\d+", name):
         return debian_kernel(name, guest_root())
     if name == "debug":
@@ -62,11 +68,11 @@ def built_kernel(tree: Path) -> Kernel:
     return Kernel(release, image, modules, tree, guest_root(), shared)
 
 
-def debian_kernel(series: str, root: Root) -> Kernel:
+def debian_kernel(series: str, root: Root, architecture: str = "amd64") -> Kernel:
     """The newest kernel of a series, installed in root on first use."""
 
     def newest(packages: set[str]) -> str | None:
-        pattern = rf"linux-image-({re.escape(series)}\.[\d.-]+(?:\+deb\d+)?-amd64)"
+        pattern = rf"linux-image-({re.escape(series)}\.[\d.-]+(?:\+deb\d+)?-{architecture})(:\w+)?"
         releases = [found[1] for name in packages if (found := re.fullmatch(pattern, name))]
         releases.sort(key=lambda release: [int(n) for n in re.findall(r"\d+", release)])
         return releases[-1] if releases else None
@@ -78,7 +84,8 @@ def debian_kernel(series: str, root: Root) -> Kernel:
             release = newest(set(root.output(["apt-cache", "pkgnames", "linux-image-"]).split()))
         if release is None:
             raise RigError(f"Debian {root.suite} has no Linux {series}")
-        packages = [f"linux-image-{release}", f"linux-headers-{release}"]
+        foreign = "" if architecture == "amd64" else f":{architecture}"
+        packages = [f"linux-{part}-{release}{foreign}" for part in ("image", "headers")]
         root.require(packages, backports=root == TRIXIE and series != "6.12")
     return Kernel(
         release=release,

@@ -4,11 +4,12 @@
 import shutil
 from pathlib import Path
 
-from .common import CACHE, CHECKOUT, JOBS, RigError, locked, read_list, step
+from .common import BUILD, CACHE, CHECKOUT, JOBS, RigError, locked, read_list, step
 from .root import guest_root
 
 PACKAGE = "linux-source-7.3"
 CONFIG = CHECKOUT / "tests/debug/kernel.config"
+SELFTESTS = BUILD / "selftests"
 UNPACK = f"""
 cd /tmp
 apt-get download {PACKAGE}
@@ -33,8 +34,10 @@ def source_tree() -> Path:
     return tree
 
 
-def selftests() -> Path:
-    return source_tree() / "tools/testing/selftests"
+def copy_selftests() -> None:
+    """Put the kernel's rxe selftests where a guest can see them."""
+    for name in ("rdma", "kselftest"):
+        shutil.copytree(source_tree() / "tools/testing/selftests" / name, SELFTESTS / name, dirs_exist_ok=True)
 
 
 def debug_tree() -> Path:

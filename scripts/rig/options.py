@@ -34,7 +34,7 @@ def parse() -> argparse.Namespace:
         usage="%(prog)s [options] -- COMMAND [ARG...]", description=DESCRIPTION, allow_abbrev=False
     )
     add = parser.add_argument
-    add("--kernel", default="6.12", help="6.1, 6.12 (default) or 7.3")
+    add("--kernel", default="6.12", help="6.1, 6.12 (default), 7.3, 6.12-arm64, debug or a kernel build tree")
     add("--driver", default="ours", choices=("ours", "in-tree", "none"), help="default: ours")
     add("--provider", default="stock", choices=("stock", "ours"), help="default: stock")
     add("--bare", action="store_true", help="load the driver but make no links")
@@ -77,6 +77,7 @@ def parse() -> argparse.Namespace:
         help="add a Debian package to the cached guest",
     )
     add("--no-programs", action="store_true", help="do not build this project's test programs")
+    add("--kunit", action="store_true", help="link the KUnit suites into the module")
     add("--console", action="store_true", help="show the kernel's log on standard error")
     add("--timeout", default=3600, metavar="S", type=between(1, 1 << 20), help="default: 3600")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -90,4 +91,6 @@ def parse() -> argparse.Namespace:
         parser.error("--counted cannot keep two guests' clocks together")
     if (options.loss or options.delay) and options.bare:
         parser.error("--bare makes no link for --loss or --delay to act on")
+    if options.kernel.endswith("-arm64") and (options.provider == "ours" or options.pmem):
+        parser.error("the arm64 guest has neither our provider nor persistent memory")
     return options

@@ -51,12 +51,14 @@ def check_namespaces() -> None:
 class Root:
     """One Debian release, unpacked. Packages are only ever added, so checkouts can share it."""
 
+    name: str
     suite: str
     backports: bool = False
+    architectures: str = "amd64"
 
     @property
     def home(self) -> Path:
-        return CACHE / self.suite
+        return CACHE / self.name
 
     @property
     def tree(self) -> Path:
@@ -101,33 +103,27 @@ class Root:
         update = self.command(["apt-get", "-o", "Acquire::Retries=5", "update"])
         step(f"reading Debian {self.suite}'s package lists", update, self.home / "update.log")
 
-    def bootstrap_command(self, *options: str) -> Command:
-        suites = [self.suite, f"{self.suite}-backports"] if self.backports else [self.suite]
-        sources = [f"deb {MIRROR} {suite} main" for suite in suites]
-        return as_root(
-            [
-                tool("mmdebstrap"),
-                "--mode=unshare",
-                "--format=directory",
-                '--aptopt=Acquire::Retries "5"',
-                '--aptopt=APT::Sandbox::User "root"',
-                *options,
-                self.suite,
-                self.tree,
-                *sources,
-            ]
-        )
-
-    def _bootstrap(self) -> None:
+    def _unpack(self, *options: str) -> None:
         check_namespaces()
         subprocess.run(as_root(["rm", "-rf", self.tree]), check=True)
-        command = self.bootstrap_command(
-            "--variant=apt",
-            "--dpkgopt=force-unsafe-io",
-            *(f"--dpkgopt=path-exclude={pattern}" for pattern in UNUSED),
-        )
-        log = self.home / "bootstrap.log"
-        step(f"making a Debian {self.suite} root in {self.home} (once)", command, log)
+        suites = [self.suite, f"{self.suite}-backports"] if self.backports else [self.suite]
+        command: Command = [
+            tool("mmdebstrap"),
+            "--mode=unshare",
+            "--format=directory",
+            f"--architectures={self.architectures}",
+            '--aptopt=Acquire::Retries "5"',
+            '--aptopt=APT::Sandbox::User "root"',
+            *options,
+            self.suite,
+            self.tree,
+            *(f"deb {MIRROR} {suite} main" for suite in suites),
+        ]
+        step(f"making a Debian root in {self.home} (once)", as_root(command), self.home / "bootstrap.log")
+
+    def _bootstrap(self) -> None:
+        excluded = (f"--dpkgopt=path-exclude={pattern}" for pattern in UNUSED)
+        self._unpack("--variant=apt", "--dpkgopt=force-unsafe-io", *excluded)
         subprocess.run(as_root(["sh", "-ec", QUIET_INSTALLS, "sh", self.tree]), check=True)
         self._record(["apt"])
 
@@ -137,7 +133,7 @@ class Root:
         script = 'dpkg --configure -a; apt-get install -y --no-install-recommends "$@"; apt-get clean'
         names = " ".join(packages) if len(packages) <= 4 else f"{len(packages)} packages"
         step(
-            f"installing {names} in the {self.suite} root (once)",
+            f"installing {names} in the {self.name} root (once)",
             self.command(["sh", "-ec", script, "sh", *release, *packages]),
             self.home / "install.log",
         )
@@ -167,11 +163,30 @@ class Root:
         return image
 
 
-TRIXIE = Root("trixie", backports=True)
-BOOKWORM = Root("bookworm")
+class ForeignRoot(Root):
+    """A root whose programs the host cannot run: packages are unpacked, and never configured."""
+
+    def require(self, packages: Iterable[str], backports: bool = False) -> None:
+        wanted = sorted(self.packages().union(packages))
+        with locked(self.home):
+            if set(wanted) != self.packages():
+                self.manifest.unlink(missing_ok=True)
+                self._unpack("--variant=extract", f"--include={','.join(wanted)}")
+                self._record(wanted)
+
+
+TRIXIE = Root("trixie", "trixie", backports=True)
+BOOKWORM = Root("bookworm", "bookworm")
+CROSS_TO_ARM64 = Root("trixie-cross", "trixie", architectures="amd64,arm64")
+ARM64 = ForeignRoot("trixie-arm64", "trixie", architectures="arm64")
 
 
 def guest_root() -> Root:
     """The root that guests run, and that their programs are built in."""
     TRIXIE.require(read_list(RIG / "guest-packages.txt"))
     return TRIXIE
+
+
+def arm64_root() -> Root:
+    ARM64.require(read_list(RIG / "arm64-packages.txt"))
+    return ARM64

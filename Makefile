@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The project's commands; `make help` lists them. The module's own rules are in Kbuild.
+
+KERNEL_RELEASE ?= $(shell uname -r)
+KERNEL_BUILD ?= /lib/modules/$(KERNEL_RELEASE)/build
+INSTALLED = $(DESTDIR)/lib/modules/$(KERNEL_RELEASE)/updates/rdma_rxe.ko
+DEPMOD = $(if $(DESTDIR),@:,PATH="$$PATH:/usr/sbin:/sbin" depmod $(KERNEL_RELEASE))
+
+.PHONY: modules install uninstall deb provider demo bench test test-all test-debug test-install \
+	lint unit sim fuzz coverage setup clean help
+
+modules: ## Build rdma_rxe.ko for the running kernel, or for KERNEL_RELEASE or KERNEL_BUILD
+	@test -e "$(KERNEL_BUILD)/Makefile" || { \
+		echo "No kernel headers in $(KERNEL_BUILD); on Debian, install linux-headers-$(KERNEL_RELEASE)" >&2; \
+		exit 1; }
+	$(MAKE) -C "$(KERNEL_BUILD)" M="$(CURDIR)" modules
+
+# No dependency on modules: root should not compile, and a rebuild would drop a signature.
+install: ## Install the built module, where it takes precedence over the in-tree one
+	@PATH="$$PATH:/usr/sbin:/sbin" modinfo --field vermagic ./rdma_rxe.ko 2>/dev/null | \
+		grep -qF "$(KERNEL_RELEASE) " || { \
+		echo "No rdma_rxe.ko for $(KERNEL_RELEASE); run make first" >&2; exit 1; }
+	install -D -m 644 rdma_rxe.ko "$(INSTALLED)"
+	$(DEPMOD)
+
+uninstall: ## Remove the installed module, which brings the in-tree one back
+	rm -f "$(INSTALLED)"
+	$(DEPMOD)
+
+deb: setup ## Build the DKMS package and the provider's packages in build/deb
+	@scripts/deb
+
+provider: setup ## Build the patched rdma-core provider in build/provider/stage
+	@scripts/provider
+
+demo: setup ## Boot a guest, move verified data and show the headline features
+	@scripts/guest --provider ours --pmem -- scripts/demo
+
+bench: setup ## Compare with the in-tree driver and TCP by the counted clock; takes ARGS
+	@tests/bench/run $(ARGS)
+
+test: setup ## Run the linters, the native tests and the quick guest tests on each kernel
+	@scripts/test
+
+test-all: setup ## Run those, the slow guest tests, Linux 6.1, arm64, test-debug and test-install
+	@scripts/test --all
+
+test-debug: setup ## Run KUnit and the stress scenarios under KASAN, lockdep and kmemleak
+	@scripts/test kunit 'debug-*'
+
+test-install: setup ## Install, use and remove the packages and a clone, in clean guests
+	@scripts/test 'install-*'
+
+lint: setup ## Run every linter
+	@scripts/lint
+
+unit: setup ## Run the engine's unit tests under ASan and UBSan
+	@scripts/native unit $(ARGS)
+
+sim: setup ## Run the seeded network simulator; takes ARGS
+	@scripts/native sim $(ARGS)
+
+fuzz: setup ## Run the fuzzers; takes ARGS
+	@scripts/native fuzz $(ARGS)
+
+coverage: setup ## Measure how much of the engine the native tests cover
+	@scripts/native coverage
+
+setup: ## Install the host's packages (Debian 12 or 13)
+	@scripts/setup
+
+clean: ## Remove what was built here; the guests in ~/.cache/rxe-cpp stay
+	rm -rf build
+	@test ! -e "$(KERNEL_BUILD)/Makefile" || $(MAKE) -C "$(KERNEL_BUILD)" M="$(CURDIR)" clean
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile

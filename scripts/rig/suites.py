@@ -1,0 +1,78 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Every test suite of the project, and what must be built for it."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from .build import build_module, build_programs, build_provider
+from .kernel import find_kernel
+from .linters import LINTERS
+from .linux_source import SELFTESTS, copy_selftests
+from .runner import LANES, Suite, junit_file
+
+Need = Callable[[], object]
+
+MAIN_KERNELS = ("6.12", "7.3")
+QUICK, SLOW = "not slow and not peer", "slow and not peer"
+
+
+@functools.cache
+def module_for(kernel: str) -> Need:
+    return lambda: build_module(find_kernel(kernel))
+
+
+def in_guest(name: str, kernel: str, options: Sequence[str], command: Sequence[str]) -> Suite:
+    guest = ["scripts/guest", "--kernel", kernel, "--timeout", "3300", *options]
+    needs = [module_for(kernel)]
+    needs += [] if "--no-programs" in options else [build_programs]
+    lanes = LANES if "--peer" in options else 1
+    return Suite(name, [*guest, "--", *command], needs, lanes=lanes)
+
+
+def pytest(name: str, kernel: str, options: Sequence[str], *selection: str) -> Suite:
+    report = ["-p", "no:cacheprovider", "--durations=5", f"--junitxml={junit_file(name)}"]
+    return in_guest(name, kernel, options, ["pytest", "-v", *report, *selection])
+
+
+def pyverbs(name: str, kernel: str, provider: str) -> Suite:
+    command = ["tests/pyverbs/run", "--verbose", "--junit", str(junit_file(name))]
+    suite = in_guest(name, kernel, ["--no-programs", "--provider", provider], command)
+    return replace(suite, needs=[*suite.needs, build_provider])
+
+
+def slow(suite: Suite) -> Suite:
+    return replace(suite, slow=True)
+
+
+def guest_suites(kernel: str) -> Iterator[Suite]:
+    """The stock provider serves tests/guest, and ours serves tests/guest/features."""
+    stock = ["tests/guest", "--ignore=tests/guest/features"]
+    ours = ["--provider", "ours", "--pmem"]
+    yield pytest(f"guest-{kernel}", kernel, ["--bare"], *stock, "-m", QUICK)
+    yield pytest(f"features-{kernel}", kernel, ["--bare", *ours], "tests/guest/features", "-m", "not peer")
+    yield pyverbs(f"pyverbs-stock-{kernel}", kernel, "stock")
+    yield pyverbs(f"pyverbs-ours-{kernel}", kernel, "ours")
+    large = ["--bare", "--memory", "5120", "--env", f"RXE_SELFTESTS={SELFTESTS}"]
+    long = pytest(f"slow-{kernel}", kernel, large, *stock, "-m", SLOW)
+    yield replace(long, needs=[*long.needs, copy_selftests], slow=True)
+
+
+def peer_suites(kernel: str) -> Iterator[Suite]:
+    stock = ["tests/guest", "--ignore=tests/guest/features"]
+    peer = ["--peer", "in-tree"]
+    yield pytest(f"peer-{kernel}", kernel, peer, *stock, "-m", "peer")
+    ours = [*peer, "--provider", "ours"]
+    yield pytest(f"peer-features-{kernel}", kernel, ours, "tests/guest/features", "-m", "peer")
+
+
+def lint_suites() -> Iterator[Suite]:
+    for name in LINTERS:
+        yield Suite(f"lint-{name}", ["scripts/lint", "--only", name], reports=False)
+
+
+SUITES = [
+    *lint_suites(),
+    *(suite for kernel in MAIN_KERNELS for suite in guest_suites(kernel)),
+    *(suite for kernel in MAIN_KERNELS for suite in peer_suites(kernel)),
+]
