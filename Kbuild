@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# rdma_rxe.ko: the C shim in kernel/, and the C++ engine in core-cpp/.
+
+shim   := $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(src)/kernel/*.c)))
+# One unit, because ftrace's tables would refer to the inline copies that a linker discards.
+engine := core-cpp/unity.o
+probed := kernel/compat/.probed.h
+
+obj-m      := rdma_rxe.o
+rdma_rxe-y := $(shim) $(engine)
+targets    += $(probed)
+
+ccflags-y += -I$(src)/kernel -I$(obj)/kernel/compat
+# The module loader cannot take the section groups that C++ makes.
+ldflags-y += --force-group-allocation
+
+# The engine keeps room for a spinlock_t, which these options make large.
+ifneq ($(CONFIG_DEBUG_SPINLOCK)$(CONFIG_DEBUG_LOCK_ALLOC)$(CONFIG_PREEMPT_RT),)
+ccflags-y += -DRXE_LOCK_WORDS=20
+endif
+
+# What the kernel and the compiler offer
+
+needed  := 64BIT INET INFINIBAND_USER_ACCESS INFINIBAND_VIRT_DMA MMU_NOTIFIER NET_UDP_TUNNEL
+missing := $(strip $(foreach option,$(needed),$(if $(CONFIG_$(option)),,CONFIG_$(option))))
+has-cxx  = $(shell $(CC) -x c++ -std=gnu++20 -ffreestanding -include span -E /dev/null \
+		>/dev/null 2>&1 && echo y)
+
+quiet_cmd_probe = PROBE   $(KERNELRELEASE)
+      cmd_probe = $(CONFIG_SHELL) $(src)/kernel/compat/probe $< \
+		$(CC) $(filter-out -Wp$(comma)-MMD%,$(c_flags)) -DRELEASE=$(KERNELRELEASE) > $@
+
+$(obj)/$(probed): $(src)/kernel/compat/probes.c $(objtree)/include/generated/autoconf.h FORCE
+	$(if $(missing),$(error rdma_rxe: this kernel was built without $(missing)))
+	$(if $(has-cxx),,$(error rdma_rxe: $(CC) cannot compile C++20: install the matching g++))
+	$(call if_changed,probe)
+
+$(addprefix $(obj)/,$(rdma_rxe-y)): $(obj)/$(probed)
+
+# The engine takes Kbuild's flags, so that the code model, the mitigations and objtool all
+# apply, but the compiler's own headers. Full debug information for C++ would break BTF.
+
+cxx-drop := -std=% -fms-extensions -fplan9-extensions -W%strict-prototypes \
+	-Wmissing-prototypes -Wold-style-% -W%pointer-sign -W%override-init \
+	-Wdeclaration-after-statement -Werror=implicit-% -Werror=designated-init \
+	-Werror=incompatible-pointer-types -I$(src)/kernel
+cxx-add  := -std=gnu++20 -ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics \
+	-fno-use-cxa-atexit -g1 -I$(src)/core-cpp
+
+cmd_engine       = $(cmd_cc_o_c)
+cmd_check_engine = $(CONFIG_SHELL) $(src)/kernel/compat/check-engine $@
+
+define rule_engine
+	$(rule_cc_o_c)
+	$(call cmd,check_engine)
+endef
+
+$(obj)/$(engine): private c_flags = -Wp,-MMD,$(depfile) \
+	$(filter-out $(cxx-drop),$(_c_flags) $(modkern_cflags)) $(cxx-add)
+
+$(obj)/$(engine): $(src)/$(engine:.o=.cpp) FORCE
+	$(call if_changed_rule,engine)

@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * One face for every supported kernel: the newest one's, where a macro can give
+ * it. The HAVE_ names come from probes.c, and are tested only in this folder.
+ */
+#ifndef RXE_COMPAT_H
+#define RXE_COMPAT_H
+
+#include <linux/hrtimer.h>
+#include <linux/mm.h>
+#include <linux/udp.h>
+#include <net/flow.h>
+#include <net/inet_dscp.h>
+#include <net/ipv6.h>
+#include <net/udp_tunnel.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/uverbs_ioctl.h>
+
+#include ".probed.h"
+
+/* Timers, memory and tracing */
+
+#ifndef HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
+#endif
+
+#ifndef HAVE_GUP_WITHOUT_VMAS
+#define get_user_pages_remote(mm, start, count, flags, pages, locked) \
+	get_user_pages_remote(mm, start, count, flags, pages, NULL, locked)
+#endif
+
+/* __assign_str() takes one argument or two, and cannot be probed outside a tracepoint. */
+#define rxe_assign_str(field, source) \
+	strscpy(__get_str(field), source, __get_dynamic_array_len(field))
+
+/* Networking */
+
+static inline void rxe_flowi4_set_tos(struct flowi4 *flow, u8 tos)
+{
+#ifdef HAVE_FLOWI4_DSCP
+	flow->flowi4_dscp = inet_dsfield_to_dscp(tos);
+#else
+	flow->flowi4_tos = tos & INET_DSCP_MASK;
+#endif
+}
+
+static inline struct dst_entry *rxe_ip6_dst_lookup(struct net *net, struct flowi6 *flow)
+{
+	if (!IS_ENABLED(CONFIG_IPV6) || !ipv6_mod_enabled())
+		return ERR_PTR(-EAFNOSUPPORT);
+	return ip6_dst_lookup_flow(net, NULL, flow, NULL);
+}
+
+/* udp_tunnel_sock_release() takes a socket or a sock, depending on the kernel. */
+static inline void rxe_udp_release(struct socket *socket)
+{
+	rcu_assign_sk_user_data(socket->sk, NULL);
+	kernel_sock_shutdown(socket, SHUT_RDWR);
+	sock_release(socket);
+}
+
+/* Lets GRO merge datagrams for this socket, and delivers them unsegmented. */
+static inline void rxe_udp_accept_bursts(struct sock *sk)
+{
+#ifdef HAVE_UDP_ENCAP_ENABLE_SOCK
+	udp_tunnel_encap_enable(sk);
+#else
+	udp_tunnel_encap_enable(sk->sk_socket);
+#endif
+#ifdef HAVE_UDP_FLAGS
+	udp_set_bit(GRO_ENABLED, sk);
+#else
+	udp_sk(sk)->gro_enabled = 1;
+#endif
+	udp_allow_gso(sk);
+}
+
+/* The RDMA core */
+
+#ifndef HAVE_IB_DEVICE_WITH_NET
+#define ib_alloc_device_with_net(type, member, net) ib_alloc_device(type, member)
+#endif
+
+/* Newer cores announce the port's state themselves, but never for a bond. We do it for all. */
+#ifdef HAVE_IB_REPORT_PORT_EVENT
+static inline void rxe_ignore_port_event(struct ib_device *ibdev, struct net_device *netdev,
+					 unsigned long event)
+{
+}
+
+static inline void rxe_claim_port_events(struct ib_device *ibdev)
+{
+	ibdev->ops.report_port_event = rxe_ignore_port_event;
+}
+#else
+static inline void rxe_claim_port_events(struct ib_device *ibdev)
+{
+}
+#endif
+
+#ifndef HAVE_IB_UMEM_GET_VA
+#define ib_umem_get_va ib_umem_get
+#endif
+
+/* Declares a registration's last parameter. The DMA handle before it is always NULL for us. */
+#ifdef HAVE_IB_DMAH
+#define RXE_AFTER_DMAH(parameter) struct ib_dmah *dmah, parameter
+#else
+#define RXE_AFTER_DMAH(parameter) parameter
+#endif
+
+#ifdef HAVE_IB_RESIZE_USER_CQ
+#define rxe_cqe_count unsigned int
+#else
+#define rxe_cqe_count int
+#define resize_user_cq resize_cq
+#endif
+
+#ifdef HAVE_IB_CREATE_CQ_BUNDLE
+#define rxe_cq_command uverbs_attr_bundle
+#else
+#define rxe_cq_command ib_udata
+#endif
+
+static inline struct ib_udata *rxe_cq_udata(struct rxe_cq_command *command)
+{
+#ifdef HAVE_IB_CREATE_CQ_BUNDLE
+	return command ? &command->driver_udata : NULL;
+#else
+	return command;
+#endif
+}
+
+/* A core without FLUSH refuses its access bits, so nothing is advertised there. */
+#ifndef HAVE_IB_FLUSH
+#define IB_ACCESS_FLUSH_GLOBAL		BIT(8)
+#define IB_ACCESS_FLUSH_PERSISTENT	BIT(9)
+#define IB_DEVICE_FLUSH_GLOBAL		0
+#define IB_DEVICE_FLUSH_PERSISTENT	0
+#define IB_DEVICE_ATOMIC_WRITE		BIT_ULL(40)
+#endif
+
+#ifndef HAVE_IB_ODP_FLUSH
+#define IB_ODP_SUPPORT_FLUSH		(IB_DEVICE_FLUSH_GLOBAL ? BIT(6) : 0)
+#define IB_ODP_SUPPORT_ATOMIC_WRITE	BIT(7)
+#endif
+
+#endif /* RXE_COMPAT_H */

@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The verbs objects of the shim. Each wraps the RDMA core's object around the engine's. */
+#ifndef RXE_H
+#define RXE_H
+
+#include <linux/hrtimer.h>
+#include <linux/interrupt.h>
+#include <linux/mutex.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/uverbs_ioctl.h>
+
+#include "../core-cpp/abi/engine.h"
+#include "../core-cpp/abi/host.h"
+#include "compat/compat.h"
+#include "lane.h"
+#include "odp.h"
+#include "ring.h"
+
+#define RXE_PORT		1	/* a device's only port */
+#define RXE_MAX_GIDS		1024
+#define RXE_MAX_FAST_REG_PAGES	512
+
+/* For a value that crosses the boundary without translation. */
+#define RXE_SAME(ours, kernels) static_assert((u64)(ours) == (u64)(kernels))
+
+struct rxe_counters {
+	u64 value[RXE_COUNTER_COUNT];
+};
+
+struct rxe_dev {
+	struct ib_device ib;
+	struct rxe_engine *engine;
+	struct rxe_counters __percpu *counters;
+	struct net *net;		/* set by rxe_net_attach() */
+	struct net_device *netdev;	/* held for the life of the device */
+	int ifindex;
+	bool port_active;		/* as last announced; under RTNL */
+	struct mutex groups_lock;	/* serialises multicast attach and detach */
+};
+
+/* The asynchronous events that an object has yet to deliver. */
+struct rxe_events {
+	unsigned long pending;		/* a bit for each enum rxe_event */
+	struct tasklet_struct tasklet;
+};
+
+struct rxe_ucontext {
+	struct ib_ucontext ib;
+};
+
+struct rxe_pd {
+	struct ib_pd ib;
+	u64 domain;
+};
+
+struct rxe_xrcd {
+	struct ib_xrcd ib;
+	u64 domain;
+};
+
+struct rxe_ah {
+	struct ib_ah ib;
+	struct rxe_path path;
+	struct rdma_ah_attr attr;	/* for queries */
+	u32 handle;			/* 0 unless user space names it by number */
+};
+
+struct rxe_cq {
+	struct ib_cq ib;
+	struct rxe_engine_cq *engine;
+	struct rxe_ring *ring;
+	struct mutex resize_lock;	/* guards ring */
+	struct tasklet_struct notifier;
+	struct hrtimer moderation;
+	struct rxe_events events;
+};
+
+struct rxe_srq {
+	struct ib_srq ib;
+	struct rxe_engine_srq *engine;
+	struct rxe_ring *ring;
+	struct rxe_queue_size size;
+	struct mutex resize_lock;	/* guards ring and size */
+	struct rxe_events events;
+};
+
+struct rxe_qp {
+	struct ib_qp ib;
+	struct rxe_lane lane;
+	struct rxe_ring *send_ring;
+	struct rxe_ring *receive_ring;
+	struct ib_qp_cap cap;
+	enum ib_sig_type signalling;
+	struct rdma_ah_attr ah_attr;	/* for queries */
+	struct mutex modify_lock;	/* keeps ah_attr in step with the engine's path */
+	struct rxe_events events;
+	struct rxe_fault fault;
+};
+
+/* The bytes behind a region, and how to let go of them. */
+struct rxe_backing {
+	struct rxe_memory memory;
+	void (*release)(void *owner);	/* sleeps; may be NULL */
+	void *owner;
+};
+
+struct rxe_mr {
+	struct ib_mr ib;
+	struct rxe_engine_key *engine;
+	struct rxe_backing backing;
+	/* A region of a process's own memory: what it takes to register it again. */
+	struct {
+		struct mm_struct *mm;	/* NULL for any other region; the backing holds it */
+		u64 start;
+		int access;
+	} user;
+	/*
+	 * A fast-registration region. A client may map it anew before the
+	 * last registration is invalidated, so there are two page lists.
+	 */
+	struct {
+		void **pages;		/* the list that is being mapped */
+		void **other;
+		u32 capacity;
+		u32 count;
+		bool posted;		/* `pages` has gone to the engine */
+	} fast;
+};
+
+struct rxe_mw {
+	struct ib_mw ib;
+	struct rxe_engine_key *engine;
+};
+
+#define to_rxe_dev(ibdev)	container_of(ibdev, struct rxe_dev, ib)
+#define to_rxe_pd(ibpd)		container_of(ibpd, struct rxe_pd, ib)
+#define to_rxe_xrcd(ibxrcd)	container_of(ibxrcd, struct rxe_xrcd, ib)
+#define to_rxe_ah(ibah)		container_of(ibah, struct rxe_ah, ib)
+#define to_rxe_cq(ibcq)		container_of(ibcq, struct rxe_cq, ib)
+#define to_rxe_srq(ibsrq)	container_of(ibsrq, struct rxe_srq, ib)
+#define to_rxe_qp(ibqp)		container_of(ibqp, struct rxe_qp, ib)
+#define to_rxe_mr(ibmr)		container_of(ibmr, struct rxe_mr, ib)
+#define to_rxe_mw(ibmw)		container_of(ibmw, struct rxe_mw, ib)
+#define rxe_lane_qp(ptr)	container_of(ptr, struct rxe_qp, lane)
+
+static inline struct rxe_engine *rxe_engine_of(struct ib_device *ibdev)
+{
+	return to_rxe_dev(ibdev)->engine;
+}
+
+/* Answers a command from user space. A kernel client has no udata, and needs no answer. */
+static inline int rxe_respond(struct ib_udata *udata, const void *response, size_t size)
+{
+	if (!udata)
+		return 0;
+	if (udata->outlen < size)
+		return -EINVAL;
+	return copy_to_user(udata->outbuf, response, size) ? -EFAULT : 0;
+}
+
+/* Each file of verbs offers its own; device.c joins them. */
+extern const struct ib_device_ops rxe_ah_ops;
+extern const struct ib_device_ops rxe_counter_ops;
+extern const struct ib_device_ops rxe_cq_ops;
+extern const struct ib_device_ops rxe_domain_ops;
+extern const struct ib_device_ops rxe_fast_mr_ops;
+extern const struct ib_device_ops rxe_mr_ops;
+extern const struct ib_device_ops rxe_multicast_ops;
+extern const struct ib_device_ops rxe_mw_ops;
+extern const struct ib_device_ops rxe_odp_ops;
+extern const struct ib_device_ops rxe_port_ops;
+extern const struct ib_device_ops rxe_post_ops;
+extern const struct ib_device_ops rxe_qp_ops;
+extern const struct ib_device_ops rxe_ring_ops;
+extern const struct ib_device_ops rxe_srq_ops;
+extern const struct ib_device_ops rxe_user_mr_ops;
+
+/* link.c */
+int rxe_links_init(void);
+void rxe_links_exit(void);
+
+/* device.c */
+struct rxe_dev *rxe_device_create(struct net_device *netdev, struct net *net);
+
+/* port.c */
+void rxe_port_init(struct rxe_dev *dev);
+void rxe_port_update(struct rxe_dev *dev);
+
+/* counters.c */
+u64 rxe_counter_read(struct rxe_dev *dev, enum rxe_counter counter);
+
+/* events.c */
+void rxe_cq_events_init(struct rxe_cq *cq);
+void rxe_srq_events_init(struct rxe_srq *srq);
+void rxe_qp_events_init(struct rxe_qp *qp);
+void rxe_events_flush(struct rxe_events *events);
+
+/* verbs_ah.c */
+int rxe_ah_publish(struct rxe_ah *ah, u32 qpn, struct ib_udata *udata);
+
+/* verbs_mr.c */
+u32 rxe_region_access(int access);
+void rxe_backing_release(const struct rxe_backing *backing);
+struct ib_mr *rxe_mr_create(struct ib_pd *pd, int access, const struct rxe_backing *backing);
+
+#endif /* RXE_H */
