@@ -10,6 +10,10 @@ obj-m      := rdma_rxe.o
 rdma_rxe-y := $(shim) $(engine)
 targets    += $(probed)
 
+ifdef RXE_KUNIT
+include $(src)/tests/kunit/Kbuild
+endif
+
 ccflags-y += -I$(src)/kernel -I$(obj)/kernel/compat
 # The module loader cannot take the section groups that C++ makes.
 ldflags-y += --force-group-allocation

@@ -6,6 +6,7 @@
 #include <linux/hrtimer.h>
 #include <linux/interrupt.h>
 #include <linux/mutex.h>
+#include <linux/sizes.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/uverbs_ioctl.h>
 
@@ -19,6 +20,7 @@
 #define RXE_PORT		1	/* a device's only port */
 #define RXE_MAX_GIDS		1024
 #define RXE_MAX_FAST_REG_PAGES	512
+#define RXE_DM_QUOTA		SZ_16M	/* device memory per device */
 
 /* For a value that crosses the boundary without translation. */
 #define RXE_SAME(ours, kernels) static_assert((u64)(ours) == (u64)(kernels))
@@ -36,6 +38,7 @@ struct rxe_dev {
 	int ifindex;
 	bool port_active;		/* as last announced; under RTNL */
 	struct mutex groups_lock;	/* serialises multicast attach and detach */
+	atomic_long_t dm_used;		/* bytes of RXE_DM_QUOTA */
 };
 
 /* The asynchronous events that an object has yet to deliver. */
@@ -113,6 +116,7 @@ struct rxe_mr {
 		struct mm_struct *mm;	/* NULL for any other region; the backing holds it */
 		u64 start;
 		int access;
+		bool writable;		/* as it was pinned, whatever `access` is now */
 	} user;
 	/*
 	 * A fast-registration region. A client may map it anew before the
@@ -195,8 +199,8 @@ void rxe_srq_events_init(struct rxe_srq *srq);
 void rxe_qp_events_init(struct rxe_qp *qp);
 void rxe_events_flush(struct rxe_events *events);
 
-/* verbs_ah.c */
-int rxe_ah_publish(struct rxe_ah *ah, u32 qpn, struct ib_udata *udata);
+/* mr_fast.c */
+int rxe_fast_mr_stage(struct rxe_mr *mr);
 
 /* verbs_mr.c */
 u32 rxe_region_access(int access);

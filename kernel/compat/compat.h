@@ -138,6 +138,8 @@ static inline struct ib_udata *rxe_cq_udata(struct rxe_cq_command *command)
 #endif
 }
 
+#define RXE_CORE_HAS_AH_EX __is_defined(HAVE_IB_AH_EX)
+
 /* A core without FLUSH refuses its access bits, so nothing is advertised there. */
 #ifndef HAVE_IB_FLUSH
 #define IB_ACCESS_FLUSH_GLOBAL		BIT(8)

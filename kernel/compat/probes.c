@@ -11,6 +11,7 @@
 #include <net/ipv6.h>
 #include <net/udp_tunnel.h>
 #include <rdma/ib_umem.h>
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_verbs.h>
 
 #define HAS(name)		static_assert(sizeof(&(name)))
@@ -62,6 +63,9 @@ static_assert(IB_ACCESS_FLUSH_GLOBAL && IB_DEVICE_ATOMIC_WRITE);
 
 #line 1 "HAVE_IB_ODP_FLUSH"
 static_assert(IB_ODP_SUPPORT_FLUSH && IB_ODP_SUPPORT_ATOMIC_WRITE);
+
+#line 1 "HAVE_IB_AH_EX"
+static_assert(UVERBS_METHOD_AH_EX_CREATE);
 
 /* This one always fails, which shows that the compiler came this far. */
 #line 1 "END"

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The plainest things that the engine needs of the kernel: memory, time, chance and locks. */
+#include <linux/delay.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+#include <linux/spinlock.h>
+#include <linux/timekeeping.h>
+
+#include "../core-cpp/abi/host.h"
+
+static_assert(sizeof(spinlock_t) <= sizeof(struct rxe_lock), "raise RXE_LOCK_WORDS in Kbuild");
+
+void *rxe_host_alloc(__u64 size)
+{
+	return kvzalloc(size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+}
+
+void *rxe_host_alloc_atomic(__u64 size)
+{
+	return kmalloc(size, GFP_ATOMIC | __GFP_NOWARN);
+}
+
+void rxe_host_free(void *memory)
+{
+	kvfree(memory);
+}
+
+__u64 rxe_host_now(void)
+{
+	return ktime_get_ns();
+}
+
+__u64 rxe_host_random(void)
+{
+	return get_random_u64();
+}
+
+void rxe_host_atomic_begin(void)
+{
+	local_bh_disable();
+}
+
+void rxe_host_atomic_end(void)
+{
+	local_bh_enable();
+}
+
+void rxe_host_pause(void)
+{
+	usleep_range(10, 50);
+}
+
+static spinlock_t *rxe_spinlock(struct rxe_lock *lock)
+{
+	return (spinlock_t *)lock->opaque;
+}
+
+void rxe_host_lock_init(struct rxe_lock *lock, enum rxe_lock_class lock_class)
+{
+	static struct lock_class_key keys[RXE_LOCK_CLASSES];
+
+	spin_lock_init(rxe_spinlock(lock));
+	lockdep_set_class(rxe_spinlock(lock), &keys[lock_class]);
+}
+
+unsigned long rxe_host_lock(struct rxe_lock *lock)
+{
+	unsigned long saved;
+
+	spin_lock_irqsave(rxe_spinlock(lock), saved);
+	return saved;
+}
+
+void rxe_host_unlock(struct rxe_lock *lock, unsigned long saved)
+{
+	spin_unlock_irqrestore(rxe_spinlock(lock), saved);
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* `rdma link add`, and following a link's netdev until it goes away. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/if_arp.h>
+#include <linux/netdevice.h>
+#include <linux/rtnetlink.h>
+#include <rdma/ib_addr.h>
+#include <rdma/rdma_netlink.h>
+
+#include "rxe.h"
+
+/* Held from the check that a netdev is free until its link can be found. Taken before RTNL. */
+static DEFINE_MUTEX(rxe_add_lock);
+
+static bool rxe_has_link(struct net_device *netdev)
+{
+	struct ib_device *ibdev = ib_device_get_by_netdev(netdev, RDMA_DRIVER_RXE);
+
+	if (ibdev)
+		ib_device_put(ibdev);
+	return ibdev;
+}
+
+static int rxe_relative_has_link(struct net_device *relative, struct netdev_nested_priv *walk)
+{
+	return net_eq(dev_net(relative), walk->data) && rxe_has_link(relative);
+}
+
+/* A link owns the addresses of its netdev's upper devices too, and an address has one owner. */
+static bool rxe_stack_has_link(struct net_device *netdev)
+{
+	struct netdev_nested_priv walk = { .data = dev_net(netdev) };
+	bool found;
+
+	rcu_read_lock();
+	found = netdev_walk_all_upper_dev_rcu(netdev, rxe_relative_has_link, &walk) ||
+		netdev_walk_all_lower_dev_rcu(netdev, rxe_relative_has_link, &walk);
+	rcu_read_unlock();
+	return found;
+}
+
+static int rxe_check_netdev(struct net_device *netdev)
+{
+	if (netdev->type == ARPHRD_INFINIBAND || !iboe_get_mtu(READ_ONCE(netdev->mtu)))
+		return -EMEDIUMTYPE;
+	if (rxe_has_link(netdev))
+		return -EEXIST;
+	if (rxe_stack_has_link(netdev))
+		return -EBUSY;
+	return 0;
+}
+
+/* Netlink carries only the errno back, so the log says the rest. */
+static const char *rxe_refusal_text(int err)
+{
+	switch (err) {
+	case -EMEDIUMTYPE:
+		return "the netdev is unsuitable: it is IPoIB, or its MTU is too small for RoCE";
+	case -EEXIST:
+		return "the netdev already has a link";
+	case -EBUSY:
+		return "a netdev above or below it already has a link";
+	case -EADDRINUSE:
+		return "UDP port 4791 is taken in its namespace";
+	case -ENFILE:
+		return "an RDMA device already has that name";
+	case -ENOMEM:
+		return "out of memory";
+	default:
+		return "the device could not be registered";
+	}
+}
+
+/* Brings the netdev's link, if it has one, up to date with it. */
+static void rxe_follow(struct net_device *netdev, bool leaving)
+{
+	struct ib_device *ibdev = ib_device_get_by_netdev(netdev, RDMA_DRIVER_RXE);
+
+	if (!ibdev)
+		return;
+	/* Unregistering takes RTNL and waits for clients, so it cannot happen here. */
+	if (leaving)
+		ib_unregister_device_queued(ibdev);
+	else
+		rxe_port_update(to_rxe_dev(ibdev));
+	ib_device_put(ibdev);
+}
+
+static int rxe_add_link(const char *name, struct net_device *netdev, struct net *net)
+{
+	struct rxe_dev *dev;
+	int ifindex, err;
+
+	err = rxe_check_netdev(netdev);
+	if (err)
+		return err;
+
+	dev = rxe_device_create(netdev, net);
+	if (IS_ERR(dev))
+		return PTR_ERR(dev);
+	ifindex = dev->ifindex;
+
+	/* Once registered, the device may be deleted and freed at any moment. */
+	err = ib_register_device(&dev->ib, name, NULL);
+	if (err) {
+		ib_dealloc_device(&dev->ib);
+		return err;
+	}
+
+	/* Catch up on the events that came before the link could be found. */
+	rtnl_lock();
+	rxe_follow(netdev, __dev_get_by_index(net, ifindex) != netdev);
+	rtnl_unlock();
+	return 0;
+}
+
+static int rxe_newlink(const char *name, struct net_device *netdev)
+{
+	struct net *net;
+	int err = -ENODEV;
+
+	rtnl_lock();
+	net = netdev->reg_state == NETREG_REGISTERED ? maybe_get_net(dev_net(netdev)) : NULL;
+	rtnl_unlock();
+
+	if (net) {
+		mutex_lock(&rxe_add_lock);
+		err = rxe_add_link(name, netdev, net);
+		mutex_unlock(&rxe_add_lock);
+		put_net(net);
+	}
+	if (err)
+		pr_err("cannot add %*pE on %*pE: %s (%d)\n", (int)strlen(name), name,
+		       (int)strnlen(netdev->name, IFNAMSIZ), netdev->name,
+		       rxe_refusal_text(err), err);
+	return err;
+}
+
+static int rxe_netdev_event(struct notifier_block *block, unsigned long event, void *info)
+{
+	switch (event) {
+	case NETDEV_UP:
+	case NETDEV_DOWN:
+	case NETDEV_CHANGE:
+	case NETDEV_CHANGEMTU:
+	case NETDEV_UNREGISTER:	/* also sent when it moves to another namespace */
+		rxe_follow(netdev_notifier_info_to_dev(info), event == NETDEV_UNREGISTER);
+		break;
+	}
+	return NOTIFY_DONE;
+}
+
+static struct notifier_block rxe_netdev_notifier = {
+	.notifier_call = rxe_netdev_event,
+};
+
+static struct rdma_link_ops rxe_link_ops = {
+	.type = "rxe",
+	.newlink = rxe_newlink,
+};
+
+int rxe_links_init(void)
+{
+	int err = register_netdevice_notifier(&rxe_netdev_notifier);
+
+	if (!err)
+		rdma_link_register(&rxe_link_ops);
+	return err;
+}
+
+void rxe_links_exit(void)
+{
+	rdma_link_unregister(&rxe_link_ops);
+	ib_unregister_driver(RDMA_DRIVER_RXE);
+	unregister_netdevice_notifier(&rxe_netdev_notifier);
+}

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Bringing pages in: for a QP that has stalled on one, and ahead of time for ibv_advise_mr(). */
+#include <linux/sched/signal.h>
+#include <linux/sizes.h>
+
+#include "rxe.h"
+
+/* How far a fault reads ahead, within the message that caused it. */
+#define RXE_FAULT_AHEAD SZ_1M
+
+/* A range that the engine has checked, with a reference to its mirror. */
+struct rxe_prefetch {
+	struct rxe_odp *odp;
+	u64 address;
+	u64 length;
+};
+
+/* Unbound, and each QP has its own work, so a slow fault holds up no other. */
+static struct workqueue_struct *rxe_fault_queue;
+
+int rxe_faults_init(void)
+{
+	rxe_fault_queue = alloc_workqueue("rxe_fault", WQ_UNBOUND, 0);
+	return rxe_fault_queue ? 0 : -ENOMEM;
+}
+
+void rxe_faults_exit(void)
+{
+	destroy_workqueue(rxe_fault_queue);
+}
+
+static int rxe_bring_in(struct rxe_odp *odp, u64 address, u64 length, unsigned int gup_flags)
+{
+	while (length) {
+		long done = rxe_odp_populate(odp, address, length, gup_flags);
+
+		/* Without faults, the pages that are absent are passed over. */
+		if (done == -EFAULT && (gup_flags & FOLL_NOFAULT))
+			done = min_t(u64, length, PAGE_SIZE - offset_in_page(address));
+		if (done < 0)
+			return done;
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		address += done;
+		length -= done;
+		cond_resched();
+	}
+	return 0;
+}
+
+static void rxe_serve_fault(struct work_struct *work)
+{
+	struct rxe_qp *qp = container_of(work, struct rxe_qp, fault.work);
+	const struct rxe_fault *fault = &qp->fault;
+	unsigned int gup_flags = fault->write ? FOLL_WRITE : 0;
+	u64 length = min_t(u64, fault->length, RXE_FAULT_AHEAD);
+	long done;
+
+	/* Only the first page decides: the lane may never reach the others. */
+	done = rxe_odp_populate(fault->odp, fault->address, length, gup_flags);
+	if (done > 0 && done < length)
+		rxe_bring_in(fault->odp, fault->address + done, length - done, gup_flags);
+	rxe_odp_put(fault->odp);
+
+	local_bh_disable();
+	rxe_engine_qp_fault_done(qp->lane.engine, done > 0);
+	local_bh_enable();
+}
+
+void rxe_host_page_fault(struct rxe_lane *lane, struct rxe_odp *odp, __u64 address, __u64 length,
+			 bool write)
+{
+	struct rxe_fault *fault = &rxe_lane_qp(lane)->fault;
+
+	fault->odp = rxe_odp_get(odp);
+	fault->address = address;
+	fault->length = length;
+	fault->write = write;
+	queue_work(rxe_fault_queue, &fault->work);
+}
+
+void rxe_fault_init(struct rxe_fault *fault)
+{
+	INIT_WORK(&fault->work, rxe_serve_fault);
+}
+
+/* Call once the QP has stopped. */
+void rxe_fault_drain(struct rxe_fault *fault)
+{
+	if (cancel_work_sync(&fault->work))
+		rxe_odp_put(fault->odp);
+}
+
+int rxe_host_prefetch(void *context, struct rxe_odp *odp, __u64 address, __u64 length)
+{
+	struct rxe_prefetch *range = context;
+
+	*range = (struct rxe_prefetch) { rxe_odp_get(odp), address, length };
+	return 0;
+}
+
+/* The caller does the work even when it need not wait, so that none can pile up. */
+static int rxe_advise_mr(struct ib_pd *pd, enum ib_uverbs_advise_mr_advice advice, u32 flags,
+			 struct ib_sge *list, u32 count, struct uverbs_attr_bundle *attrs)
+{
+	unsigned int gup_flags;
+	u32 i;
+
+	switch (advice) {
+	case IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH:
+		gup_flags = 0;
+		break;
+	case IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE:
+		gup_flags = FOLL_WRITE;
+		break;
+	case IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT:
+		gup_flags = FOLL_NOFAULT;
+		break;
+	default:
+		return -EOPNOTSUPP;
+	}
+
+	for (i = 0; i < count; i++) {
+		struct rxe_segment segment = { list[i].addr, list[i].length, list[i].lkey };
+		struct rxe_prefetch range = {};
+		int err;
+
+		err = rxe_engine_prefetch(rxe_engine_of(pd->device), to_rxe_pd(pd)->domain,
+					  &segment, gup_flags & FOLL_WRITE, &range);
+		if (err)
+			return err;
+		if (!range.odp)
+			continue;
+
+		err = rxe_bring_in(range.odp, range.address, range.length, gup_flags);
+		rxe_odp_put(range.odp);
+		/* Unless the caller asked to wait for the pages, this was only advice. */
+		if (err && (flags & IB_UVERBS_ADVISE_MR_FLAG_FLUSH))
+			return err;
+	}
+	return 0;
+}
+
+const struct ib_device_ops rxe_odp_ops = {
+	.advise_mr = rxe_advise_mr,
+};

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Posting work requests. User space writes its own rings and only rings the
+ * doorbell. A kernel client's requests are translated here, in any context.
+ */
+#include "rxe.h"
+
+RXE_SAME(RXE_WR_WRITE, IB_WR_RDMA_WRITE);
+RXE_SAME(RXE_WR_WRITE_IMM, IB_WR_RDMA_WRITE_WITH_IMM);
+RXE_SAME(RXE_WR_SEND, IB_WR_SEND);
+RXE_SAME(RXE_WR_SEND_IMM, IB_WR_SEND_WITH_IMM);
+RXE_SAME(RXE_WR_SEND_INV, IB_WR_SEND_WITH_INV);
+RXE_SAME(RXE_WR_READ, IB_WR_RDMA_READ);
+RXE_SAME(RXE_WR_READ_INV, IB_WR_RDMA_READ_WITH_INV);
+RXE_SAME(RXE_WR_COMPARE_SWAP, IB_WR_ATOMIC_CMP_AND_SWP);
+RXE_SAME(RXE_WR_FETCH_ADD, IB_WR_ATOMIC_FETCH_AND_ADD);
+RXE_SAME(RXE_WR_LOCAL_INV, IB_WR_LOCAL_INV);
+RXE_SAME(RXE_WR_REGISTER, IB_WR_REG_MR);
+
+RXE_SAME(RXE_WR_FENCE, IB_SEND_FENCE);
+RXE_SAME(RXE_WR_SIGNALED, IB_SEND_SIGNALED);
+RXE_SAME(RXE_WR_SOLICITED, IB_SEND_SOLICITED);
+RXE_SAME(RXE_WR_INLINE, IB_SEND_INLINE);
+
+RXE_SAME(sizeof(struct rxe_segment), sizeof(struct ib_sge));
+RXE_SAME(offsetof(struct rxe_segment, addr), offsetof(struct ib_sge, addr));
+RXE_SAME(offsetof(struct rxe_segment, length), offsetof(struct ib_sge, length));
+RXE_SAME(offsetof(struct rxe_segment, key), offsetof(struct ib_sge, lkey));
+
+static const struct rxe_segment *rxe_segments(const struct ib_sge *list)
+{
+	return (const struct rxe_segment *)list;
+}
+
+static int rxe_translate_datagram(const struct ib_ud_wr *wr, struct rxe_kernel_send *send)
+{
+	if (!wr->ah)
+		return -EINVAL;
+	send->request.datagram.qpn = wr->remote_qpn;
+	send->request.datagram.qkey = wr->remote_qkey;
+	send->path = &to_rxe_ah(wr->ah)->path;
+	return 0;
+}
+
+/* A client allocates only the structure that belongs to its opcode, so read no other. */
+static int rxe_translate(const struct ib_qp *ibqp, const struct ib_send_wr *wr,
+			 struct rxe_kernel_send *send)
+{
+	struct rxe_work_request *request = &send->request;
+
+	switch (wr->opcode) {
+	case IB_WR_SEND:
+	case IB_WR_SEND_WITH_IMM:
+	case IB_WR_SEND_WITH_INV:
+		if (ibqp->qp_type == IB_QPT_UD || ibqp->qp_type == IB_QPT_GSI)
+			return rxe_translate_datagram(ud_wr(wr), send);
+		return 0;
+	case IB_WR_RDMA_WRITE:
+	case IB_WR_RDMA_WRITE_WITH_IMM:
+	case IB_WR_RDMA_READ:
+	case IB_WR_RDMA_READ_WITH_INV:
+		request->rdma.addr = rdma_wr(wr)->remote_addr;
+		request->rdma.key = rdma_wr(wr)->rkey;
+		return 0;
+	case IB_WR_ATOMIC_CMP_AND_SWP:
+	case IB_WR_ATOMIC_FETCH_AND_ADD:
+		request->atomic.addr = atomic_wr(wr)->remote_addr;
+		request->atomic.compare_add = atomic_wr(wr)->compare_add;
+		request->atomic.swap = atomic_wr(wr)->swap;
+		request->atomic.key = atomic_wr(wr)->rkey;
+		return 0;
+	case IB_WR_REG_MR:
+		request->bind.new_key = reg_wr(wr)->key;
+		request->bind.access = rxe_region_access(reg_wr(wr)->access);
+		send->segment_count = 0;	/* clients leave it unset */
+		return rxe_fast_mr_stage(to_rxe_mr(reg_wr(wr)->mr));
+	case IB_WR_LOCAL_INV:
+		send->segment_count = 0;
+		return 0;
+	default:
+		return -EINVAL;
+	}
+}
+
+static int rxe_post_one(struct rxe_qp *qp, const struct ib_send_wr *wr)
+{
+	struct rxe_kernel_send send = {
+		.request.id = wr->wr_id,
+		.request.opcode = wr->opcode,
+		.request.flags = wr->send_flags,
+		.request.immediate = wr->ex.invalidate_rkey,	/* or imm_data, bit for bit */
+		.segments = rxe_segments(wr->sg_list),
+		.segment_count = wr->num_sge,
+	};
+
+	return rxe_translate(&qp->ib, wr, &send) ?: rxe_engine_qp_post_send(qp->lane.engine, &send);
+}
+
+/* Not inlined, so that the doorbell does not pay for this stack frame. */
+static noinline int rxe_post_list(struct rxe_qp *qp, const struct ib_send_wr *wr,
+				  const struct ib_send_wr **bad_wr)
+{
+	int err = 0;
+
+	for (; wr && !err; wr = wr->next) {
+		err = rxe_post_one(qp, wr);
+		if (err)
+			*bad_wr = wr;
+	}
+	return err;
+}
+
+static int rxe_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
+			 const struct ib_send_wr **bad_wr)
+{
+	if (!ibqp->uobject)
+		return rxe_post_list(to_rxe_qp(ibqp), wr, bad_wr);
+
+	*bad_wr = wr;
+	return wr ? -EINVAL : rxe_engine_qp_doorbell(to_rxe_qp(ibqp)->lane.engine);
+}
+
+/* User space cannot call these two: they are not in uverbs_cmd_mask. */
+
+static int rxe_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
+			 const struct ib_recv_wr **bad_wr)
+{
+	int err = 0;
+
+	for (; wr && !err; wr = wr->next) {
+		err = rxe_engine_qp_post_receive(to_rxe_qp(ibqp)->lane.engine, wr->wr_id,
+						 rxe_segments(wr->sg_list), wr->num_sge);
+		if (err)
+			*bad_wr = wr;
+	}
+	return err;
+}
+
+static int rxe_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
+			     const struct ib_recv_wr **bad_wr)
+{
+	int err = 0;
+
+	for (; wr && !err; wr = wr->next) {
+		err = rxe_engine_srq_post(to_rxe_srq(ibsrq)->engine, wr->wr_id,
+					  rxe_segments(wr->sg_list), wr->num_sge);
+		if (err)
+			*bad_wr = wr;
+	}
+	return err;
+}
+
+const struct ib_device_ops rxe_post_ops = {
+	.post_send = rxe_post_send,
+	.post_recv = rxe_post_recv,
+	.post_srq_recv = rxe_post_srq_recv,
+};
