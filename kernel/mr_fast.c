@@ -18,7 +18,7 @@ static struct ib_mr *rxe_alloc_mr(struct ib_pd *pd, enum ib_mr_type type, u32 ca
 	if (capacity > RXE_MAX_FAST_REG_PAGES)
 		return ERR_PTR(-EINVAL);
 
-	mr = kzalloc(sizeof(*mr), GFP_KERNEL);
+	mr = kzalloc_obj(*mr, GFP_KERNEL);
 	lists = kvcalloc(2 * capacity, sizeof(*lists), GFP_KERNEL);
 	if (mr && lists)
 		err = rxe_engine_fast_region_create(rxe_engine_of(pd->device),

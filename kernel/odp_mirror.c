@@ -218,7 +218,7 @@ int rxe_odp_back(struct rxe_backing *backing, u64 start, u64 length, u64 iova)
 	if (!watched || watched > TASK_SIZE_MAX || start > TASK_SIZE_MAX - watched)
 		return -EINVAL;
 
-	odp = kzalloc(sizeof(*odp), GFP_KERNEL_ACCOUNT);
+	odp = kzalloc_obj(*odp, GFP_KERNEL_ACCOUNT);
 	if (!odp)
 		return -ENOMEM;
 	xa_init_flags(&odp->pages, XA_FLAGS_ACCOUNT);

@@ -26,7 +26,7 @@ void rxe_backing_release(const struct rxe_backing *backing)
 /* Takes over the backing: it is released with the region, or at once on failure. */
 struct ib_mr *rxe_mr_create(struct ib_pd *pd, int access, const struct rxe_backing *backing)
 {
-	struct rxe_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
+	struct rxe_mr *mr = kzalloc_obj(*mr, GFP_KERNEL_ACCOUNT);
 	int err = -ENOMEM;
 
 	if (!mr)

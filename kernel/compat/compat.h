@@ -8,6 +8,7 @@
 
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
+#include <linux/slab.h>
 #include <linux/udp.h>
 #include <net/flow.h>
 #include <net/inet_dscp.h>
@@ -29,6 +30,10 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 	hrtimer_init(timer, clock, mode);
 	timer->function = function;
 }
+#endif
+
+#ifndef kzalloc_obj
+#define kzalloc_obj(object, flags) ((typeof(object) *)kzalloc(sizeof(object), flags))
 #endif
 
 #ifndef HAVE_GUP_WITHOUT_VMAS
@@ -85,7 +90,7 @@ static inline void rxe_udp_accept_bursts(struct sock *sk)
 /* The RDMA core */
 
 #ifndef HAVE_IB_DEVICE_WITH_NET
-#define ib_alloc_device_with_net(type, member, net) ib_alloc_device(type, member)
+#define ib_alloc_device_with_net(type, member, net) ((void)(net), ib_alloc_device(type, member))
 #endif
 
 /* Newer cores announce the port's state themselves, but never for a bond. We do it for all. */

@@ -14,11 +14,10 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_verbs.h>
 
-#define HAS(name)		static_assert(sizeof(&(name)))
-#define CALLS(call)		static_assert(sizeof(typeof(call) *))
+#define HAS(expression)		static_assert(sizeof(typeof(expression) *))
 #define MEMBER(type, member)	static_assert(sizeof_field(struct type, member))
 
-extern struct ib_device_ops ops;
+static const struct ib_device_ops ops;
 
 #line 1 "HAVE_BASELINE"
 MEMBER(ib_device_attr, kernel_cap_flags);
@@ -28,7 +27,7 @@ HAS(get_random_u16);
 HAS(hrtimer_setup);
 
 #line 1 "HAVE_GUP_WITHOUT_VMAS"
-CALLS(get_user_pages_remote(NULL, 0, 0, 0, NULL, NULL));
+HAS(get_user_pages_remote(NULL, 0, 0, 0, NULL, NULL));
 
 #line 1 "HAVE_FLOWI4_DSCP"
 MEMBER(flowi4, flowi4_dscp);
@@ -40,7 +39,7 @@ MEMBER(udp_sock, udp_flags);
 static_assert(__same_type(udp_tunnel_encap_enable, void (struct sock *)));
 
 #line 1 "HAVE_IB_DEVICE_WITH_NET"
-CALLS(_ib_alloc_device(0, NULL));
+HAS(_ib_alloc_device(0, NULL));
 
 #line 1 "HAVE_IB_REPORT_PORT_EVENT"
 HAS(ops.report_port_event);
