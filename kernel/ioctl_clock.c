@@ -3,7 +3,7 @@
  * Reads the clock that stamps completions. It is the host's monotonic clock,
  * which a process in a time namespace cannot read for itself.
  */
-#include <linux/timekeeping.h>
+#include <linux/ktime.h>
 
 #include "ioctl.h"
 

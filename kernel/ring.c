@@ -27,7 +27,7 @@ struct rxe_ring *rxe_ring_create(u64 bytes, struct ib_udata *udata, struct rxe_m
 	if (!bytes)
 		return NULL;
 	bytes = PAGE_ALIGN(bytes);
-	if (overflows_type(bytes, info->size))
+	if (bytes > U32_MAX)
 		return ERR_PTR(-EINVAL);
 
 	ring = kzalloc_obj(*ring, GFP_KERNEL_ACCOUNT);
