@@ -71,6 +71,8 @@ static int rxe_configure_qp(struct ib_qp *ibqp, const struct ib_qp_init_attr *in
 		break;
 	case IB_QPT_XRC_TGT:
 		config->domain = to_rxe_xrcd(init->xrcd)->domain;
+		/* It has no PD and no one owner, and `rdma resource` expects both. */
+		rdma_restrack_no_track(&ibqp->res);
 		break;
 	default:
 		return -EOPNOTSUPP;
