@@ -92,3 +92,7 @@ def build_provider() -> Path:
     with locked(BUILD / "provider-for-guest"):
         step("building the provider", [CHECKOUT / "scripts/provider"], BUILD / "provider.log")
     return folder / "stage"
+
+
+def build_packages() -> None:
+    step("building the Debian packages", [CHECKOUT / "scripts/deb"], BUILD / "deb.log")

@@ -33,8 +33,11 @@ def find_kernel(name: str) -> Kernel:
         BOOKWORM.require(["g++", "make", "kmod", "xz-utils"])
         return debian_kernel(name, BOOKWORM)
     if name == "6.12-arm64":
-        CROSS_TO_ARM64.require(["g++-aarch64-linux-gnu", "make", "kmod", "xz-utils"])
-        return debian_kernel("6.12", CROSS_TO_ARM64, "arm64")
+        CROSS_TO_ARM64.require(["g++-aarch64-linux-gnu", "make", "kmod", "pahole", "xz-utils"])
+        kernel = debian_kernel("6.12", CROSS_TO_ARM64, "arm64")
+        version = kernel.release.removesuffix("-arm64")
+        CROSS_TO_ARM64.require([f"linux-headers-{version}-common", f"linux-kbuild-{version}"])
+        return kernel
     if re.fullmatch(r"\d+\.\d+", name):
         return debian_kernel(name, guest_root())
     if name == "debug":

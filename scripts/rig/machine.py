@@ -29,6 +29,7 @@ class Machine:
     pmem: bool
     append: str
     disk: Path
+    one_off: bool  # its disk will not be booted again
 
     @property
     def emulated(self) -> bool:

@@ -76,6 +76,11 @@ def parse() -> argparse.Namespace:
         type=matching(r"[a-z0-9][a-z0-9+.-]+", "the name of a Debian package"),
         help="add a Debian package to the cached guest",
     )
+    add(
+        "--prepare",
+        metavar="SCRIPT",
+        help="first run this shell text at the host's speed, with its network, in a copy of the guest's root",
+    )
     add("--no-programs", action="store_true", help="do not build this project's test programs")
     add("--kunit", action="store_true", help="link the KUnit suites into the module")
     add("--console", action="store_true", help="show the kernel's log on standard error")
@@ -91,6 +96,6 @@ def parse() -> argparse.Namespace:
         parser.error("--counted cannot keep two guests' clocks together")
     if (options.loss or options.delay) and options.bare:
         parser.error("--bare makes no link for --loss or --delay to act on")
-    if options.kernel.endswith("-arm64") and (options.provider == "ours" or options.pmem):
-        parser.error("the arm64 guest has neither our provider nor persistent memory")
+    if options.kernel.endswith("-arm64") and (options.provider == "ours" or options.pmem or options.prepare):
+        parser.error("the arm64 guest takes none of --provider ours, --pmem and --prepare")
     return options

@@ -147,7 +147,7 @@ def discard_least_used() -> None:
 def boot(machine: Machine, shares: dict[str, Path], cables: Sequence[Cable]) -> Iterator[Guest]:
     """Start a guest on its job, with a 9p share for each tag and a NIC for each cable."""
     with contextlib.ExitStack() as stack:
-        if machine.emulated:
+        if machine.emulated and not machine.one_off:
             state = stack.enter_context(booted_state(machine, shares, cables))
             guest = stack.enter_context(launch(machine, shares, cables, state))
             guest.boot_log = Path(state.name).with_suffix(".log").read_bytes()

@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Debian roots in the user's cache: made once, grown on demand, entered without touching the host."""
 
+import contextlib
 import os
+import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +32,20 @@ chroot "$1" dpkg-divert --quiet --local --rename --add /usr/sbin/update-initramf
 ln -s /bin/true "$1/usr/sbin/update-initramfs"
 printf '#!/bin/sh\\nexit 101\\n' >"$1/usr/sbin/policy-rc.d"
 chmod +x "$1/usr/sbin/policy-rc.d"
+"""
+
+INSTALL = """
+dpkg --configure -a
+apt-get install --yes --no-install-recommends "$@"
+apt-get clean
+"""
+
+# Installing another architecture's kernel would bring its compiler, in place of the cross compiler.
+UNPACK_KERNEL = """
+cd /tmp
+apt-get download "$@"
+for package in *.deb; do dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C /; done
+for folder in /usr/lib/modules/*; do depmod "${folder##*/}"; done
 """
 
 
@@ -76,7 +93,10 @@ class Root:
         environment += ["DEBIAN_FRONTEND=noninteractive"]
         folders = sorted({CHECKOUT, *shared})
         inside = ["/usr/bin/env", "-i", *environment, *command]
-        return as_root([RIG / "enter", self.tree, folder, *folders, "--", *inside])
+        return self._with_tree([RIG / "enter", self.tree, folder, *folders, "--", *inside])
+
+    def _with_tree(self, command: Command) -> Command:
+        return as_root(command)
 
     def output(self, command: Command, shared: Sequence[Path] = ()) -> str:
         wrapped = self.command(command, shared=shared)
@@ -130,7 +150,7 @@ class Root:
     def _install(self, packages: list[str], backports: bool) -> None:
         self.update_lists()
         release = ["--target-release", f"{self.suite}-backports"] if backports else []
-        script = 'dpkg --configure -a; apt-get install -y --no-install-recommends "$@"; apt-get clean'
+        script = UNPACK_KERNEL if all(":" in package for package in packages) else INSTALL
         names = " ".join(packages) if len(packages) <= 4 else f"{len(packages)} packages"
         step(
             f"installing {names} in the {self.name} root (once)",
@@ -158,7 +178,7 @@ class Root:
                     draft.unlink(missing_ok=True)
                     layout = ["-t", "ext4", "-O", "^has_journal,^metadata_csum", "-m", "0"]
                     pack: Command = [tool("mke2fs"), "-q", *layout, "-d", self.tree, draft, "16G"]
-                    step("packing the guest's disk", as_root(pack), self.home / "disk.log")
+                    step("packing the guest's disk", self._with_tree(pack), self.home / "disk.log")
                     draft.replace(image)
         return image
 
@@ -173,6 +193,35 @@ class ForeignRoot(Root):
                 self.manifest.unlink(missing_ok=True)
                 self._unpack("--variant=extract", f"--include={','.join(wanted)}")
                 self._record(wanted)
+
+
+@dataclass(frozen=True)
+class Overlay(Root):
+    """A private, changeable view of another root."""
+
+    base: Path = Path()
+
+    def _with_tree(self, command: Command) -> Command:
+        mount = """
+            (cd "$1" && ln -sfn "$2" base && mkdir -p changes work tree &&
+                mount -t overlay -o lowerdir=base,upperdir=changes,workdir=work,userxattr overlay tree)
+            shift 2
+            exec "$@"
+        """
+        return as_root(["sh", "-ec", mount, "sh", self.home, self.base, *command])
+
+
+@contextlib.contextmanager
+def overlay(root: Root) -> Iterator[Root]:
+    """A copy of root to change at will, gone afterwards."""
+    scratch = Path(tempfile.mkdtemp(prefix="overlay-", dir=CACHE))
+    try:
+        copy = Overlay(f"{scratch.name}/{root.name}", root.suite, base=root.tree)
+        copy.home.mkdir()
+        shutil.copy(root.manifest, copy.manifest)
+        yield copy
+    finally:
+        subprocess.run(as_root(["rm", "-rf", scratch]), check=False)
 
 
 TRIXIE = Root("trixie", "trixie", backports=True)

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from .build import build_module, build_programs, build_provider
+from .build import build_module, build_packages, build_programs, build_provider
 from .kernel import find_kernel
 from .linters import LINTERS
 from .linux_source import SELFTESTS, copy_selftests
@@ -14,6 +14,7 @@ from .runner import LANES, Suite, junit_file
 Need = Callable[[], object]
 
 MAIN_KERNELS = ("6.12", "7.3")
+WITH_STOCK_PROVIDER = ("tests/guest", "--ignore=tests/guest/features")
 QUICK, SLOW = "not slow and not peer", "slow and not peer"
 
 
@@ -47,23 +48,46 @@ def slow(suite: Suite) -> Suite:
 
 def guest_suites(kernel: str) -> Iterator[Suite]:
     """The stock provider serves tests/guest, and ours serves tests/guest/features."""
-    stock = ["tests/guest", "--ignore=tests/guest/features"]
     ours = ["--provider", "ours", "--pmem"]
-    yield pytest(f"guest-{kernel}", kernel, ["--bare"], *stock, "-m", QUICK)
+    yield pytest(f"guest-{kernel}", kernel, ["--bare"], *WITH_STOCK_PROVIDER, "-m", QUICK)
     yield pytest(f"features-{kernel}", kernel, ["--bare", *ours], "tests/guest/features", "-m", "not peer")
     yield pyverbs(f"pyverbs-stock-{kernel}", kernel, "stock")
     yield pyverbs(f"pyverbs-ours-{kernel}", kernel, "ours")
     large = ["--bare", "--memory", "5120", "--env", f"RXE_SELFTESTS={SELFTESTS}"]
-    long = pytest(f"slow-{kernel}", kernel, large, *stock, "-m", SLOW)
+    long = pytest(f"slow-{kernel}", kernel, large, *WITH_STOCK_PROVIDER, "-m", SLOW)
     yield replace(long, needs=[*long.needs, copy_selftests], slow=True)
 
 
 def peer_suites(kernel: str) -> Iterator[Suite]:
-    stock = ["tests/guest", "--ignore=tests/guest/features"]
     peer = ["--peer", "in-tree"]
-    yield pytest(f"peer-{kernel}", kernel, peer, *stock, "-m", "peer")
+    yield pytest(f"peer-{kernel}", kernel, peer, *WITH_STOCK_PROVIDER, "-m", "peer")
     ours = [*peer, "--provider", "ours"]
     yield pytest(f"peer-features-{kernel}", kernel, ours, "tests/guest/features", "-m", "peer")
+
+
+def other_kernel_suites() -> Iterator[Suite]:
+    yield pytest("guest-6.1", "6.1", ["--bare"], *WITH_STOCK_PROVIDER, "-m", QUICK)
+    yield pyverbs("pyverbs-stock-6.1", "6.1", "stock")
+    arm64 = in_guest("arm64", "6.12-arm64", ["--no-programs", "--peer", "in-tree"], ["tests/install/arm64"])
+    yield replace(arm64, reports=False)
+
+
+def debug_suites() -> Iterator[Suite]:
+    def checked(suite: Suite) -> Suite:
+        start = suite.command.index("--") + 1
+        return replace(suite, command=[*suite.command[:start], "tests/debug/checked", *suite.command[start:]])
+
+    options = ["--bare", "--provider", "ours", "--memory", "3072"]
+    yield checked(pytest("debug-lifetime", "debug", options, "tests/debug/test_lifetime.py"))
+    yield checked(pytest("debug-misuse", "debug", options, "tests/debug/test_misuse.py"))
+    yield checked(pyverbs("debug-pyverbs", "debug", "ours"))
+
+
+def install_suites() -> Iterator[Suite]:
+    for way, kernel in (("packages", "7.3"), ("clone", "6.12")):
+        options = ["--driver", "none", "--prepare", f"tests/install/prepare {way}"]
+        suite = in_guest(f"install-{way}", kernel, options, ["tests/install/check", way])
+        yield replace(suite, needs=[*suite.needs, *map(module_for, MAIN_KERNELS), build_packages], reports=False)
 
 
 def lint_suites() -> Iterator[Suite]:
@@ -75,4 +99,5 @@ SUITES = [
     *lint_suites(),
     *(suite for kernel in MAIN_KERNELS for suite in guest_suites(kernel)),
     *(suite for kernel in MAIN_KERNELS for suite in peer_suites(kernel)),
+    *map(slow, [*other_kernel_suites(), *debug_suites(), *install_suites()]),
 ]
