@@ -19,13 +19,13 @@ QUICK, SLOW = "not slow and not peer", "slow and not peer"
 
 
 @functools.cache
-def module_for(kernel: str) -> Need:
-    return lambda: build_module(find_kernel(kernel))
+def module_for(kernel: str, with_kunit: bool = False) -> Need:
+    return lambda: build_module(find_kernel(kernel), with_kunit)
 
 
 def in_guest(name: str, kernel: str, options: Sequence[str], command: Sequence[str]) -> Suite:
     guest = ["scripts/guest", "--kernel", kernel, "--timeout", "3300", *options]
-    needs = [module_for(kernel)]
+    needs = [module_for(kernel, "--kunit" in options)]
     needs += [] if "--no-programs" in options else [build_programs]
     lanes = LANES if "--peer" in options else 1
     return Suite(name, [*guest, "--", *command], needs, lanes=lanes)
@@ -72,11 +72,17 @@ def other_kernel_suites() -> Iterator[Suite]:
     yield replace(arm64, reports=False)
 
 
-def debug_suites() -> Iterator[Suite]:
-    def checked(suite: Suite) -> Suite:
-        start = suite.command.index("--") + 1
-        return replace(suite, command=[*suite.command[:start], "tests/debug/checked", *suite.command[start:]])
+def checked(suite: Suite) -> Suite:
+    start = suite.command.index("--") + 1
+    return replace(suite, command=[*suite.command[:start], "tests/debug/checked", *suite.command[start:]])
 
+
+def kunit_suite() -> Suite:
+    options = ["--no-programs", "--kunit", "--append", "kunit.enable=1 kunit.autorun=0"]
+    return checked(pytest("kunit", "debug", options, "tests/kunit"))
+
+
+def debug_suites() -> Iterator[Suite]:
     options = ["--bare", "--provider", "ours", "--memory", "3072"]
     yield checked(pytest("debug-lifetime", "debug", options, "tests/debug/test_lifetime.py"))
     yield checked(pytest("debug-misuse", "debug", options, "tests/debug/test_misuse.py"))
@@ -97,6 +103,7 @@ def lint_suites() -> Iterator[Suite]:
 
 SUITES = [
     *lint_suites(),
+    kunit_suite(),
     *(suite for kernel in MAIN_KERNELS for suite in guest_suites(kernel)),
     *(suite for kernel in MAIN_KERNELS for suite in peer_suites(kernel)),
     *map(slow, [*other_kernel_suites(), *debug_suites(), *install_suites()]),
