@@ -76,8 +76,6 @@ def discard_objects(folder: Path, since: float) -> None:
 def build_programs() -> Path:
     """Build tests/guest/CMakeLists.txt, and return the folder that holds its programs."""
     project, folder = CHECKOUT / "tests/guest", BUILD / "guest"
-    if (CHECKOUT / "scripts/provider").exists():
-        build_provider()  # some programs use its direct verbs
     if (project / "CMakeLists.txt").exists():
         script = '[ -e "$2/build.ninja" ] || cmake -G Ninja -S "$1" -B "$2"; ninja -C "$2" -j "$3"'
         with locked(folder):

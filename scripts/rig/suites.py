@@ -26,6 +26,7 @@ def module_for(kernel: str, with_kunit: bool = False) -> Need:
 def in_guest(name: str, kernel: str, options: Sequence[str], command: Sequence[str]) -> Suite:
     guest = ["scripts/guest", "--kernel", kernel, "--timeout", "3300", *options]
     needs = [module_for(kernel, "--kunit" in options)]
+    needs += [build_provider]  # first, as it enables the programs that use its direct verbs
     needs += [] if "--no-programs" in options else [build_programs]
     lanes = LANES if "--peer" in options else 1
     return Suite(name, [*guest, "--", *command], needs, lanes=lanes)
@@ -38,8 +39,7 @@ def pytest(name: str, kernel: str, options: Sequence[str], *selection: str) -> S
 
 def pyverbs(name: str, kernel: str, provider: str) -> Suite:
     command = ["tests/pyverbs/run", "--verbose", "--junit", str(junit_file(name))]
-    suite = in_guest(name, kernel, ["--no-programs", "--provider", provider], command)
-    return replace(suite, needs=[*suite.needs, build_provider])
+    return in_guest(name, kernel, ["--no-programs", "--provider", provider], command)
 
 
 def slow(suite: Suite) -> Suite:

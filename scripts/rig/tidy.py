@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from .build import build_provider
 from .common import BUILD, CACHE, CHECKOUT, JOBS, digest, step
 from .root import guest_root
 
@@ -58,6 +59,7 @@ def check(entry: Any) -> bool:
 
 def clang_tidy(files: Sequence[Path]) -> bool:
     wanted = {str(CHECKOUT / file) for file in files}
+    build_provider()  # for the programs that include its header
     projects = [project for project in PROJECTS if (CHECKOUT / project / "CMakeLists.txt").exists()]
     known = (entry for project in projects for entry in compile_commands(project))
     entries = {entry["file"]: entry for entry in known if entry["file"] in wanted}
