@@ -37,7 +37,9 @@ def source_tree() -> Path:
 def copy_selftests() -> None:
     """Put the kernel's rxe selftests where a guest can see them."""
     for name in ("rdma", "kselftest"):
-        shutil.copytree(source_tree() / "tools/testing/selftests" / name, SELFTESTS / name, dirs_exist_ok=True)
+        shutil.copytree(
+            source_tree() / "tools/testing/selftests" / name, SELFTESTS / name, dirs_exist_ok=True
+        )
 
 
 def debug_tree() -> Path:

@@ -96,7 +96,7 @@ class Run:
 
 def prepare(suites: Sequence[Suite]) -> dict[str, Counter[str]]:
     """Build what the suites need, so that no guest competes with a compiler. Return those that cannot run."""
-    blocked = {}
+    blocked: dict[str, Counter[str]] = {}
     for need in dict.fromkeys(need for suite in suites for need in suite.needs):
         try:
             need()

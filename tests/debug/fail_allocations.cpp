@@ -50,7 +50,8 @@ Undo created(T* object, int (*destroy)(T*))
     return object != nullptr ? Undo([=] { return destroy(object); }) : Undo();
 }
 
-Undo changed(int error, Undo undo = [] { return 0; })
+Undo changed(
+    int error, Undo undo = [] { return 0; })
 {
     return error == 0 ? std::move(undo) : Undo();
 }

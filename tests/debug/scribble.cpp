@@ -72,7 +72,8 @@ bool scribble_on_a_connection(const Device& near, const Device& far, unsigned se
 {
     const auto spared = mapped_rings();
     const ibv_qp_type type = seed % 4 == 0 ? IBV_QPT_UC : IBV_QPT_RC;
-    const Connection victim(near, far, {.type = type, .send_depth = depth, .receive_depth = depth, .sges = 3});
+    const Connection victim(near, far,
+                            {.type = type, .send_depth = depth, .receive_depth = depth, .sges = 3});
     const std::vector<Target> targets = rings_other_than(spared);
     load(victim.client, victim.server, type);
     load(victim.server, victim.client, type);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Packet assembly, seen from the far end of the wire, with ICRCs checked by the kernel's own CRC. */
+/* Packet assembly, seen from the far end of the wire, with ICRCs checked by the kernel's CRC. */
 #include <linux/crc32.h>
 #include <linux/ip.h>
 #include <linux/udp.h>
@@ -64,7 +64,7 @@ static struct tap *tap_open(struct kunit *test, struct net_device *netdev)
 	return tap;
 }
 
-/* Annex A17: eight bytes of ones, then the packet with the fields that may change in transit set. */
+/* Annex A17: eight bytes of ones, then the packet with ones in the fields that may change. */
 static u32 icrc_of(const u8 *packet, u32 size)
 {
 	struct headers masked = *(const struct headers *)packet;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Page mapping: a WRITE through a fast registration lands on the scatterlist's bytes, and no others. */
+/* Page mapping: a WRITE through a fast registration lands on just the scatterlist's bytes. */
 #include <linux/scatterlist.h>
 
 #include "fixture.h"
@@ -32,7 +32,8 @@ static const struct layout layouts[] = {
 	{ "a gap ends the region", SZ_4K, 4, 0, 1000, { { 0, 1000 }, { SZ_8K, 1000 } } },
 	{ "more pages than room", SZ_4K, 2, 0, SZ_8K, { { 0, SZ_16K } } },
 	{ "small pages", 512, 8, 0, 12 + 1024, { { 2548, 12 }, { 512, 1024 } } },
-	{ "large pages", SZ_64K, 2, 0, 5000 + 9000, { { SZ_256K - 5000, 5000 }, { SZ_64K, 9000 } } },
+	{ "large pages", SZ_64K, 2, 0, 5000 + 9000,
+	  { { SZ_256K - 5000, 5000 }, { SZ_64K, 9000 } } },
 };
 
 KUNIT_ARRAY_PARAM_DESC(layout, layouts, name);
@@ -89,9 +90,9 @@ static void write_past_the_end_is_refused(struct kunit *test)
 static void too_many_pages_are_refused(struct kunit *test)
 {
 	struct ib_pd *pd = rxe_test_connect(test, RXE_MAX_FAST_REG_PAGES)->client.pd;
+	struct ib_mr *mr = ib_alloc_mr(pd, IB_MR_TYPE_MEM_REG, RXE_MAX_FAST_REG_PAGES + 1);
 
-	KUNIT_EXPECT_EQ(test, PTR_ERR(ib_alloc_mr(pd, IB_MR_TYPE_MEM_REG, RXE_MAX_FAST_REG_PAGES + 1)),
-			-EINVAL);
+	KUNIT_EXPECT_EQ(test, PTR_ERR(mr), -EINVAL);
 }
 
 static void a_ring_is_whole_zeroed_pages(struct kunit *test)
