@@ -120,7 +120,7 @@
 	X(peer_operation, refused_by_peer, "peer could not use its receive buffer")		\
 	X(no_answer, retry_exceeded_err, "no answer from the peer")				\
 	X(no_answer_no_route, retry_exceeded_err, "no route from the source GID to the peer")	\
-	X(no_answer_to_large, retry_exceeded_err, "large packets do not arrive: check the MTUs")\
+	X(no_answer_to_large, retry_exceeded_err, "no answer to a large packet: check the MTUs")\
 	X(peer_not_ready, retry_rnr_exceeded_err, "peer has no receive posted")			\
 	X(cq_overflow, cq_overflows, "completion queue overflowed")
 

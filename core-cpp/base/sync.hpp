@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Scoped forms of the host's locks and contexts. The lock order is in abi/host.h.
+#pragma once
+
+#include <atomic>
+
+#include "base/types.hpp"
+
+namespace rxe {
+
+class Lock : Immovable {
+public:
+    explicit Lock(rxe_lock_class lock_class) { rxe_host_lock_init(&lock_, lock_class); }
+
+private:
+    friend class Guard;
+    rxe_lock lock_{};
+};
+
+class [[nodiscard]] Guard : Immovable {
+public:
+    explicit Guard(Lock& lock) : lock_(lock.lock_), saved_(rxe_host_lock(&lock_)) {}
+    ~Guard() { rxe_host_unlock(&lock_, saved_); }
+
+private:
+    rxe_lock& lock_;
+    unsigned long saved_;
+};
+
+// The Atomic context, entered from one that may sleep.
+class [[nodiscard]] AtomicSection : Immovable {
+public:
+    AtomicSection() { rxe_host_atomic_begin(); }
+    ~AtomicSection() { rxe_host_atomic_end(); }
+};
+
+// An amount that several CPUs draw on, up to a limit.
+class Quota {
+public:
+    constexpr explicit Quota(u32 limit) : limit_(limit) {}
+
+    [[nodiscard]] bool take(u32 amount = 1)
+    {
+        u32 used = used_.load(std::memory_order_relaxed);
+        do {
+            if (amount > limit_ - used)
+                return false;
+        } while (!used_.compare_exchange_weak(used, used + amount, std::memory_order_relaxed));
+        return true;
+    }
+
+    void give_back(u32 amount = 1) { used_.fetch_sub(amount, std::memory_order_relaxed); }
+
+private:
+    const u32 limit_;
+    std::atomic<u32> used_{0};
+};
+
+} // namespace rxe

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "base/table.hpp"
+
+namespace rxe {
+namespace {
+
+constexpr u32 half_bits = 12;
+constexpr u32 half_mask = (1U << half_bits) - 1;
+constexpr u32 no_index = ~0U;
+
+// The round function of a Feistel network over 24 bits.
+u32 mix(u32 half, u64 secret)
+{
+    u64 mixed = (half ^ secret) * 0x9e3779b97f4a7c15;
+    mixed = (mixed ^ (mixed >> 32)) * (secret | 1);
+    return static_cast<u32>(mixed >> (64 - half_bits));
+}
+
+constexpr bool is_reserved(u32 number)
+{
+    return number <= 1 || number >= mask24;
+}
+
+} // namespace
+
+Slots::~Slots()
+{
+    for (u32 chunk = 0; chunk < chunks_.size() && chunks_[chunk].load(); ++chunk)
+        rxe_host_free(chunks_[chunk].load());
+}
+
+bool Slots::init(u32 capacity)
+{
+    for (u64& secret : secrets_)
+        secret = rxe_host_random();
+    capacity_ = capacity;
+    return chunks_.allocate(capacity / slots_per_chunk);
+}
+
+u32 Slots::scramble(u32 plain) const
+{
+    u32 high = (plain >> half_bits) & half_mask;
+    u32 low = plain & half_mask;
+    high ^= mix(low, secrets_[0]);
+    low ^= mix(high, secrets_[1]);
+    high ^= mix(low, secrets_[2]);
+    low ^= mix(high, secrets_[3]);
+    return high << half_bits | low;
+}
+
+u32 Slots::index_of(u32 number) const
+{
+    u32 high = number >> half_bits;
+    u32 low = number & half_mask;
+    low ^= mix(high, secrets_[3]);
+    high ^= mix(low, secrets_[2]);
+    low ^= mix(high, secrets_[1]);
+    high ^= mix(low, secrets_[0]);
+    return (high << half_bits | low) & (capacity_ - 1);
+}
+
+Slots::Slot& Slots::at(u32 index) const
+{
+    return chunks_[index / slots_per_chunk].load(std::memory_order_acquire)[index % slots_per_chunk];
+}
+
+bool Slots::add_chunk(u32 index)
+{
+    auto* chunk = static_cast<Slot*>(rxe_host_alloc(sizeof(Slot) * slots_per_chunk));
+    if (!chunk)
+        return false;
+    Slot* absent = nullptr;
+    if (!chunks_[index / slots_per_chunk].compare_exchange_strong(absent, chunk))
+        rxe_host_free(chunk);
+    return true;
+}
+
+u32 Slots::take_index()
+{
+    for (;;) {
+        u32 wanted = 0;
+        {
+            const Guard guard(lock_);
+            if (free_count_ > quarantine || never_used_ == capacity_) {
+                if (free_count_ == 0)
+                    return no_index;
+                --free_count_;
+                return std::exchange(oldest_free_, at(oldest_free_).next_free);
+            }
+            if (chunks_[never_used_ / slots_per_chunk].load())
+                return never_used_++;
+            wanted = never_used_;
+        }
+        if (!add_chunk(wanted))
+            return no_index;
+    }
+}
+
+u32 Slots::reserve()
+{
+    const u32 index = take_index();
+    if (index == no_index)
+        return 0;
+    u32 number = 0;
+    while (is_reserved(number))
+        number = scramble(at(index).generation++ * capacity_ + index);
+    return number;
+}
+
+void Slots::publish(u32 number, void* object)
+{
+    Slot& slot = at(index_of(number));
+    slot.object = object;
+    slot.number.store(number);
+}
+
+void Slots::remove(u32 number)
+{
+    const u32 index = index_of(number);
+    Slot& slot = at(index);
+    slot.number.store(0);
+    while (slot.references.load() != 0)
+        rxe_host_pause();
+
+    const Guard guard(lock_);
+    (free_count_++ == 0 ? oldest_free_ : at(newest_free_).next_free) = index;
+    newest_free_ = index;
+}
+
+Slots::Slot* Slots::find(u32 number) const
+{
+    if (is_reserved(number))
+        return nullptr;
+    const u32 index = index_of(number);
+    Slot* chunk = chunks_[index / slots_per_chunk].load(std::memory_order_acquire);
+    if (!chunk)
+        return nullptr;
+    Slot& slot = chunk[index % slots_per_chunk];
+    // The first test keeps a flood of stale numbers from holding up remove(). The second is the one that
+    // counts: either remove() sees the reference, or we see the number gone.
+    if (slot.number.load(std::memory_order_relaxed) != number)
+        return nullptr;
+    slot.references.fetch_add(1);
+    if (slot.number.load() == number)
+        return &slot;
+    slot.references.fetch_sub(1);
+    return nullptr;
+}
+
+} // namespace rxe

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Copies of the packets that a QP could not take when they came: its lane was busy, or an earlier packet is
+// waiting for a page. Copying them bounds their memory exactly, and gives the host's buffers back at once.
+#pragma once
+
+#include "base/sync.hpp"
+#include "wire/network.hpp"
+
+namespace rxe {
+
+class Backlog : Immovable {
+public:
+    explicit Backlog(Quota& device_quota) : device_quota_(device_quota) {}
+
+    // From any CPU.
+    Reason push(const rxe_datagram& datagram);
+
+    // For the lane's owner.
+    const rxe_datagram* front() const
+    {
+        const Entry* entry = oldest_.load(std::memory_order_acquire);
+        return entry ? &entry->datagram : nullptr;
+    }
+    void pop();
+    void clear();
+
+private:
+    // The packet follows.
+    struct Entry {
+        Entry* next;
+        rxe_datagram datagram;
+        std::array<u8, ipv6_header_size + udp_header_size> network;
+    };
+
+    static u32 cost_of(const rxe_datagram& datagram)
+    {
+        return std::bit_ceil<u32>(sizeof(Entry) + datagram.size);
+    }
+    Entry* allocate(const rxe_datagram& datagram);
+
+    Quota& device_quota_;
+    Quota quota_{RXE_MAX_QP_BACKLOG};
+    Lock lock_{RXE_LOCK_BACKLOG};
+    std::atomic<Entry*> oldest_{nullptr};
+    Entry* newest_ = nullptr;
+};
+
+} // namespace rxe

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "device/device.hpp"
+
+#include "abi/engine.h"
+
+namespace rxe {
+
+bool Device::init()
+{
+    return qps_.init(RXE_MAX_QPS) && resources_.keys.init(RXE_MAX_KEYS) &&
+           resources_.handles.init(RXE_MAX_HANDLES) && resources_.srqs.init(RXE_MAX_SRQS);
+}
+
+Ref<QueuePair> Device::find_qp(Qpn number) const
+{
+    Ref<QueuePair> qp = qps_.find(number == Qpn::gsi ? gsi_table_number_.load() : to_u32(number));
+    if (qp && qp->number() != number)
+        qp.reset();
+    return qp;
+}
+
+void Device::receive(std::span<const rxe_datagram> datagrams)
+{
+    Simd simd;
+    Arrivals arrivals(datagrams, simd, resources_.report);
+    while (!arrivals.empty()) {
+        const Packet& packet = arrivals.front();
+        if (const Ref<QueuePair> qp = find_qp(packet.destination)) {
+            qp->receive(arrivals, simd);
+            continue;
+        }
+        if (packet.destination == Qpn::multicast)
+            deliver_multicast(packet, simd);
+        else
+            resources_.report.refuse(Reason::no_such_qp);
+        arrivals.pop();
+    }
+}
+
+[[gnu::noinline]] void Device::deliver_multicast(const Packet& packet, Simd& simd)
+{
+    const MulticastGroups::Members members = groups_.members_of(Network(*packet.datagram).destination());
+    if (members.count == 0)
+        resources_.report.refuse(Reason::no_such_group);
+    for (const u32 number : members.all())
+        if (const Ref<QueuePair> qp = qps_.find(number))
+            qp->receive_multicast(packet, simd);
+}
+
+Errno Device::create_domain(u64& domain)
+{
+    if (!domain_quota_.take())
+        return -ENOMEM;
+    domain = next_serial_++;
+    return 0;
+}
+
+Errno Device::create_grant(Grant::Kind kind, Domain domain, Rights rights, const rxe_memory* memory,
+                           rxe_engine_key*& out)
+{
+    Owned<Grant> grant = make<Grant>(kind, domain, resources_.keys);
+    if (!grant)
+        return -ENOMEM;
+    if (const Errno error = memory ? grant->set_terms(domain, rights, *memory) : 0)
+        return error;
+    const u32 index = resources_.keys.reserve();
+    if (index == 0)
+        return -ENOMEM;
+    grant->set_key(Key(index << 8).with_tag_of(Key(rxe_host_random())));
+    resources_.keys.publish(index, *grant);
+    out = grant.release();
+    return 0;
+}
+
+Errno Device::destroy_grant(Grant& grant)
+{
+    if (const Errno error = grant.begin_destroy())
+        return error;
+    resources_.keys.remove(grant.key().index());
+    grant.finish_destroy();
+    HostDelete()(&grant);
+    return 0;
+}
+
+Errno Device::prefetch(Domain domain, const rxe_segment& segment, bool write, void* context) const
+{
+    const AtomicSection atomic;
+    const Key key(segment.key);
+    const Ref<Grant> region = resources_.keys.find(key.index());
+    if (!region)
+        return -ENOENT;
+    const Reason reason = region->admit(key, {domain}, write ? right::local_write : right::local_read);
+    if (reason == Reason::wrong_pd || reason == Reason::region_no_local_write)
+        return -EPERM;
+    if (failed(reason))
+        return reason == Reason::busy ? -EAGAIN : -ENOENT;
+    const rxe_memory& memory = region->memory();
+    if (memory.kind != RXE_MEMORY_ON_DEMAND)
+        return -EINVAL;
+    if (!region->extent().contains({segment.addr, segment.length}))
+        return -EFAULT;
+    return rxe_host_prefetch(context, memory.odp, memory.offset + (segment.addr - memory.iova),
+                             segment.length);
+}
+
+Errno Device::create_handle(const AddressHandle& contents, u32& number)
+{
+    if ((contents.qpn != RXE_NO_QPN && contents.qpn > mask24) ||
+        Gid(contents.path.source).is_ipv4() != Gid(contents.path.destination).is_ipv4())
+        return -EINVAL;
+    Owned<AddressHandle> handle = make<AddressHandle>(contents);
+    const u32 reserved = handle ? resources_.handles.reserve() : 0;
+    if (reserved == 0)
+        return -ENOMEM;
+    resources_.handles.publish(reserved, *handle.release());
+    number = reserved;
+    return 0;
+}
+
+void Device::destroy_handle(u32 number)
+{
+    const Owned<AddressHandle> handle(&*resources_.handles.find(number));
+    resources_.handles.remove(number);
+}
+
+Errno Device::create_cq(rxe_cq* host, u32 flags, u32 entries, void* ring, rxe_engine_cq*& out)
+{
+    Owned<CompletionQueue> cq = make<CompletionQueue>(host, resources_.report, flags, entries, ring);
+    if (!cq || !cq_quota_.take())
+        return -ENOMEM;
+    out = cq.release();
+    return 0;
+}
+
+void Device::destroy_cq(CompletionQueue& cq)
+{
+    HostDelete()(&cq);
+    cq_quota_.give_back();
+}
+
+Errno Device::create_srq(rxe_srq* host, const rxe_srq_config& config, rxe_engine_srq*& out)
+{
+    if (config.xrc_domain != 0 && !config.cq)
+        return -EINVAL;
+    Owned<SharedReceiveQueue> srq = make<SharedReceiveQueue>(host, config);
+    const u32 number = srq ? resources_.srqs.reserve() : 0;
+    if (number == 0)
+        return -ENOMEM;
+    srq->set_number(number);
+    resources_.srqs.publish(number, *srq);
+    out = srq.release();
+    return 0;
+}
+
+void Device::destroy_srq(SharedReceiveQueue& srq)
+{
+    resources_.srqs.remove(srq.number());
+    HostDelete()(&srq);
+}
+
+Errno Device::create_qp(rxe_lane* host, const rxe_qp_config& config, rxe_engine_qp*& out)
+{
+    const bool sends = config.type != RXE_QP_XRC_RECEIVE;
+    const bool receives = sends && config.type != RXE_QP_XRC_SEND;
+    if ((sends && !config.send_cq) || (receives && !config.receive_cq))
+        return -EINVAL;
+    Owned<QueuePair> qp = make<QueuePair>(*this, host, config, QpSerial{next_serial_++});
+    const u32 number = qp && qp->allocate() ? qps_.reserve() : 0;
+    if (number == 0)
+        return -ENOMEM;
+    if (u32 none = 0; config.type == RXE_QP_GSI && !gsi_table_number_.compare_exchange_strong(none, number)) {
+        qps_.remove(number);
+        return -EINVAL;
+    }
+    qp->set_table_number(number);
+    qps_.publish(number, *qp);
+    out = qp.release();
+    return 0;
+}
+
+void Device::stop_qp(QueuePair& qp)
+{
+    if (qp.type() == RXE_QP_GSI)
+        gsi_table_number_.store(0);
+    qps_.remove(qp.table_number());
+    qp.stop();
+}
+
+} // namespace rxe

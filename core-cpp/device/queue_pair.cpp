@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The verbs of a queue pair.
+#include "device/queue_pair.hpp"
+
+#include "device/device.hpp"
+#include "device/qp_transitions.hpp"
+
+namespace rxe {
+
+Errno QueuePair::plan(rxe_qp_config& config)
+{
+    const u32 type = config.type;
+    const bool is_xrc = type == RXE_QP_XRC_SEND || type == RXE_QP_XRC_RECEIVE;
+    if (!is_xrc && (type < RXE_QP_GSI || type > RXE_QP_UD))
+        return -EOPNOTSUPP;
+    if (config.srq && (is_xrc || static_cast<SharedReceiveQueue*>(config.srq)->xrc_domain() != Domain::none))
+        return -EINVAL;
+
+    rxe_queue_size send = type != RXE_QP_XRC_RECEIVE ? config.send : rxe_queue_size{};
+    rxe_queue_size receive = is_xrc || config.srq ? rxe_queue_size{} : config.receive;
+    if (type != RXE_QP_XRC_RECEIVE && SendQueue::plan(send) != 0)
+        return -EINVAL;
+    if (!is_xrc && !config.srq && ReceiveQueue::plan(receive) != 0)
+        return -EINVAL;
+    config.send = send;
+    config.receive = receive;
+    return 0;
+}
+
+QueuePair::QueuePair(Device& device, rxe_lane* host, const rxe_qp_config& config, QpSerial serial)
+    : endpoint_(device.resources(), host, config, serial), requester_(endpoint_, config),
+      receiver_(endpoint_, config), responder_(endpoint_, receiver_), backlog_(device.backlog_quota()),
+      device_(device), type_(config.type)
+{
+    endpoint_.attributes.port = 1;
+}
+
+void QueuePair::set_table_number(u32 number)
+{
+    table_number_ = number;
+    endpoint_.number = type_ == RXE_QP_GSI ? Qpn::gsi : Qpn{number};
+}
+
+void QueuePair::stop()
+{
+    lane_.seize();
+    backlog_.clear();
+    for (CompletionQueue* cq : {requester_.cq(), receiver_.cq()})
+        if (cq)
+            cq->forget(endpoint_.host);
+    rxe_host_atomic_end();
+}
+
+Errno QueuePair::check_change(const rxe_qp_attributes& attributes, u32 mask, rxe_qp_state to) const
+{
+    const rxe_qp_state from = endpoint_.state();
+    if ((mask & RXE_QP_CURRENT_STATE) != 0 && attributes.current_state != from)
+        return -EINVAL;
+    if (!is_valid_transition(type_, from, to, mask))
+        return -EINVAL;
+    // What sends in flight rely on can change only when there are none.
+    if (from == RXE_QPS_SQD && to == RXE_QPS_SQD && draining_)
+        return -EBUSY;
+    return 0;
+}
+
+Errno QueuePair::modify(const rxe_qp_attributes& attributes, u32 mask)
+{
+    if (const Errno error = check_attribute_values(attributes, mask))
+        return error;
+    // Allocated before the lane is seized. They leave with the storage that they replace.
+    Fifo<Requester::Question> questions;
+    Fifo<Replies::Reply> replies;
+    if (!questions.allocate((mask & RXE_QP_MAX_READS) != 0 ? attributes.max_reads : 0) ||
+        !replies.allocate((mask & RXE_QP_MAX_PEER_READS) != 0 ? attributes.max_peer_reads : 0))
+        return -ENOMEM;
+
+    const Seizure seizure(*this);
+    const rxe_qp_state from = endpoint_.state();
+    const rxe_qp_state to = (mask & RXE_QP_STATE) != 0 ? static_cast<rxe_qp_state>(attributes.state) : from;
+    if (const Errno error = check_change(attributes, mask, to))
+        return error;
+
+    apply(attributes, mask);
+    if ((mask & RXE_QP_MAX_READS) != 0)
+        requester_.use_storage(questions);
+    if ((mask & RXE_QP_MAX_PEER_READS) != 0)
+        responder_.replies().use_storage(replies);
+    if (from == RXE_QPS_SQE && to == RXE_QPS_RTS)
+        requester_.resume_after_flush();
+    draining_ = from == RXE_QPS_RTS && to == RXE_QPS_SQD;
+    if (draining_ && (mask & RXE_QP_NOTIFY_DRAINED) == 0)
+        endpoint_.attributes.notify_drained = false;
+    endpoint_.enter(to);
+    if (to == RXE_QPS_RESET)
+        reset();
+    return 0;
+}
+
+void QueuePair::apply(const rxe_qp_attributes& attributes, u32 mask)
+{
+    const auto set = [&](u32 attribute, auto rxe_qp_attributes::*field) {
+        if ((mask & attribute) != 0)
+            endpoint_.attributes.*field = attributes.*field;
+    };
+    set(RXE_QP_NOTIFY_DRAINED, &rxe_qp_attributes::notify_drained);
+    set(RXE_QP_ACCESS, &rxe_qp_attributes::access);
+    set(RXE_QP_QKEY, &rxe_qp_attributes::qkey);
+    set(RXE_QP_PATH, &rxe_qp_attributes::path);
+    set(RXE_QP_MTU, &rxe_qp_attributes::mtu);
+    set(RXE_QP_TIMEOUT, &rxe_qp_attributes::timeout);
+    set(RXE_QP_RETRY_COUNT, &rxe_qp_attributes::retry_count);
+    set(RXE_QP_RNR_RETRY, &rxe_qp_attributes::rnr_retry);
+    set(RXE_QP_MAX_READS, &rxe_qp_attributes::max_reads);
+    set(RXE_QP_MAX_PEER_READS, &rxe_qp_attributes::max_peer_reads);
+    set(RXE_QP_MIN_RNR_TIMER, &rxe_qp_attributes::min_rnr_timer);
+    set(RXE_QP_PEER_QPN, &rxe_qp_attributes::peer_qpn);
+    if ((mask & RXE_QP_RECEIVE_PSN) != 0)
+        responder_.reset(Psn(attributes.receive_psn));
+    if ((mask & RXE_QP_SEND_PSN) != 0)
+        requester_.set_psn(Psn(attributes.send_psn));
+}
+
+void QueuePair::reset()
+{
+    endpoint_.attributes = {};
+    endpoint_.attributes.port = 1;
+    endpoint_.last_failure = Reason::none;
+    {
+        const Guard guard(post_lock_);
+        requester_.reset();
+        receiver_.reset();
+    }
+    responder_.reset(Psn());
+    look_for_receives_at_ = never;
+    look_interval_ = 0;
+    established_ = false;
+    reported_last_wqe_ = false;
+}
+
+void QueuePair::query(rxe_qp_attributes& attributes, rxe_qp_status& status)
+{
+    const Seizure seizure(*this);
+    attributes = endpoint_.attributes;
+    attributes.state = attributes.current_state = endpoint_.state();
+    attributes.receive_psn = responder_.expected().value();
+    if (endpoint_.service == Service::ud)
+        attributes.mtu = endpoint_.device.port_mtu.load(std::memory_order_relaxed);
+    requester_.describe(attributes, status);
+    status.last_failure = static_cast<rxe_reason>(endpoint_.last_failure);
+    status.draining = draining_ && endpoint_.state() == RXE_QPS_SQD;
+}
+
+Errno QueuePair::post_send(const rxe_kernel_send& send)
+{
+    {
+        const Guard guard(post_lock_);
+        if (!endpoint_.kernel || !takes_sends())
+            return -EINVAL;
+        if (const Errno error = requester_.queue().post(send))
+            return error;
+    }
+    rxe_host_lane_schedule(endpoint_.host);
+    return 0;
+}
+
+Errno QueuePair::post_receive(u64 id, Segments segments)
+{
+    bool needs_flush = false;
+    {
+        const Guard guard(post_lock_);
+        if (!endpoint_.kernel || endpoint_.state() == RXE_QPS_RESET) // C10-97.2.1
+            return -EINVAL;
+        if (const Errno error = receiver_.queue().post(id, segments))
+            return error;
+        needs_flush = endpoint_.state() == RXE_QPS_ERROR;
+    }
+    if (needs_flush)
+        rxe_host_lane_schedule(endpoint_.host);
+    return 0;
+}
+
+} // namespace rxe

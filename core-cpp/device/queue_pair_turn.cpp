@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Running a QP's lane. Whoever brings work takes a turn at once if the lane is free; what does not fit in a
+// turn goes to the host's worker.
+#include "device/queue_pair.hpp"
+#include "transport/datagram.hpp"
+
+namespace rxe {
+namespace {
+
+// Turns that an owner takes for work that others bring meanwhile, before it hands over to the worker.
+constexpr u32 max_extra_turns = 2;
+constexpr u32 max_backlog_per_turn = 256;
+constexpr Time shortest_look_interval = millisecond;
+constexpr Time longest_look_interval = 256 * millisecond;
+
+} // namespace
+
+Errno QueuePair::doorbell()
+{
+    if (!takes_sends()) {
+        const Seizure seizure(*this);
+        if (takes_sends())
+            return 0;
+        // The provider has published its sends already, and will not take them back.
+        requester_.discard_posted();
+        return -EINVAL;
+    }
+    const AtomicSection atomic;
+    run(true);
+    return 0;
+}
+
+void QueuePair::run(bool doorbell)
+{
+    if (lane_.try_enter())
+        leave(take_turn(doorbell));
+}
+
+void QueuePair::on_fault_done(bool resolved)
+{
+    endpoint_.pager.finish(resolved);
+    run();
+}
+
+// `feed(take)` calls `take` with each packet.
+template <typename Feed>
+void QueuePair::receive_from(Simd& simd, Feed feed)
+{
+    const auto queue = [this](const Packet& packet) {
+        if (const Reason reason = backlog_.push(*packet.datagram); failed(reason))
+            endpoint_.refuse(reason);
+    };
+    if (!lane_.try_enter()) {
+        feed(queue);
+        simd.end();
+        return run();
+    }
+
+    bool unfinished = false;
+    {
+        Turn turn(endpoint_, simd);
+        bool flowing = drain_backlog(turn);
+        feed([&](const Packet& packet) {
+            flowing = flowing && dispatch(turn, packet);
+            if (!flowing)
+                queue(packet);
+        });
+        unfinished = finish_turn(turn, false);
+    }
+    simd.end();
+    leave(unfinished);
+}
+
+void QueuePair::receive(Arrivals& arrivals, Simd& simd)
+{
+    receive_from(simd, [&](auto take) {
+        for (; !arrivals.empty() && arrivals.front().destination == number(); arrivals.pop())
+            take(arrivals.front());
+    });
+}
+
+void QueuePair::receive_multicast(const Packet& packet, Simd& simd)
+{
+    receive_from(simd, [&](auto take) { take(packet); });
+}
+
+// Returns whether work is left.
+bool QueuePair::take_turn(bool doorbell)
+{
+    Simd simd;
+    Turn turn(endpoint_, simd);
+    const bool has_backlog = backlog_.front() != nullptr;
+    if (has_backlog)
+        drain_backlog(turn);
+    return finish_turn(turn, doorbell && !has_backlog);
+}
+
+bool QueuePair::finish_turn(Turn& turn, bool doorbell)
+{
+    if (endpoint_.state() != RXE_QPS_ERROR)
+        responder_.settle(turn);
+    if (takes_sends() && endpoint_.state() < RXE_QPS_SQE)
+        requester_.work(turn, doorbell);
+    if (draining_ && endpoint_.state() == RXE_QPS_SQD && requester_.drained()) {
+        draining_ = false;
+        if (endpoint_.attributes.notify_drained)
+            endpoint_.raise(RXE_EVENT_SQ_DRAINED);
+    }
+    if (takes_sends() && endpoint_.state() >= RXE_QPS_SQE)
+        requester_.flush(turn);
+    if (endpoint_.state() == RXE_QPS_ERROR)
+        flush_receives(turn);
+    arm_timer(turn.now);
+    return turn.unfinished;
+}
+
+// The worker is asked for while the lane is still ours, so that none is asked for after stop().
+void QueuePair::leave(bool unfinished)
+{
+    for (u32 extra_turns = 0;; ++extra_turns) {
+        if (unfinished)
+            rxe_host_lane_schedule(endpoint_.host);
+        if (lane_.try_leave())
+            return;
+        unfinished = unfinished || extra_turns >= max_extra_turns || take_turn(false);
+    }
+}
+
+// Returns whether the backlog is empty, so that new packets may be taken directly.
+bool QueuePair::drain_backlog(Turn& turn)
+{
+    for (u32 count = 0; count < max_backlog_per_turn; ++count) {
+        const rxe_datagram* datagram = backlog_.front();
+        if (!datagram)
+            return true;
+        Packet packet;
+        if (!failed(parse(*datagram, packet)) && !dispatch(turn, packet))
+            return false;
+        backlog_.pop();
+    }
+    turn.unfinished = true;
+    return false;
+}
+
+Reason QueuePair::check_addressee(const Packet& packet) const
+{
+    const rxe_qp_state state = endpoint_.state();
+    if (state < RXE_QPS_RTR || state == RXE_QPS_ERROR)
+        return Reason::qp_not_ready;
+
+    const Operation operation = packet.layout().operation;
+    if (operation == Operation::congestion ? endpoint_.service == Service::ud
+                                           : packet.service() != endpoint_.service)
+        return Reason::wrong_transport;
+    if (endpoint_.service == Service::ud)
+        return Reason::none;
+    if (operation != Operation::congestion &&
+        type_ == (is_response(operation) ? RXE_QP_XRC_RECEIVE : RXE_QP_XRC_SEND))
+        return Reason::wrong_transport;
+
+    const Network network(*packet.datagram);
+    const rxe_path& path = endpoint_.attributes.path;
+    const bool from_peer =
+        network.source() == Gid(path.destination) && network.destination() == Gid(path.source);
+    return from_peer ? Reason::none : Reason::wrong_peer;
+}
+
+// Returns false if the packet has to be offered again later.
+bool QueuePair::dispatch(Turn& turn, const Packet& packet)
+{
+    if (const Reason reason = check_addressee(packet); failed(reason)) {
+        endpoint_.refuse(reason);
+        return true;
+    }
+    if (endpoint_.service == Service::ud)
+        return accept_datagram(endpoint_, receiver_, turn, packet);
+
+    const Operation operation = packet.layout().operation;
+    if (operation == Operation::congestion) {
+        endpoint_.count(RXE_COUNT_cnp_rcvd);
+        requester_.on_congestion();
+        responder_.replies().slow_down(turn.now);
+        return true;
+    }
+    if (Network(*packet.datagram).congestion_marked() && operation != Operation::acknowledge) {
+        endpoint_.count(RXE_COUNT_ecn_marked_pkts);
+        responder_.on_congestion_mark(turn);
+        if (is_response(operation)) // it is our window that paces READ responses
+            requester_.on_congestion();
+    }
+    if (is_response(operation))
+        return requester_.accept(turn, packet);
+
+    if (endpoint_.state() == RXE_QPS_RTR && !std::exchange(established_, true))
+        endpoint_.raise(RXE_EVENT_ESTABLISHED);
+    requester_.on_peer_request();
+    return responder_.accept(turn, packet);
+}
+
+void QueuePair::flush_receives(Turn& turn)
+{
+    responder_.reset(responder_.expected());
+    if (endpoint_.kernel) {
+        // A post that did not see the error state is over once we have had this lock.
+        const Guard guard(post_lock_);
+    }
+    const u32 flushed = receiver_.flush(turn);
+    if (receiver_.uses_srq() && type_ != RXE_QP_XRC_SEND && !std::exchange(reported_last_wqe_, true))
+        endpoint_.raise(RXE_EVENT_LAST_WQE);
+
+    // User space rings no doorbell for a receive, yet waits for it to be flushed.
+    const bool is_due = look_for_receives_at_ == never || turn.now >= look_for_receives_at_;
+    if (!endpoint_.kernel && receiver_.queue().exists() && (is_due || flushed != 0)) {
+        look_interval_ =
+            std::clamp(flushed != 0 ? 0 : 2 * look_interval_, shortest_look_interval, longest_look_interval);
+        look_for_receives_at_ = turn.now + look_interval_;
+    }
+}
+
+// The host's timer is only ever made earlier. One that fires early costs a turn that finds nothing to do.
+void QueuePair::arm_timer(Time now)
+{
+    if (now >= timer_at_)
+        timer_at_ = never;
+    const Time deadline =
+        std::min({requester_.deadline(), responder_.replies().deadline(), look_for_receives_at_});
+    if (deadline < timer_at_) {
+        timer_at_ = deadline;
+        rxe_host_lane_arm_timer(endpoint_.host, deadline);
+    }
+}
+
+} // namespace rxe

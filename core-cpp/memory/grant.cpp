@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "memory/grant.hpp"
+
+namespace rxe {
+namespace {
+
+bool lacks_local_write(Rights own, Rights granted)
+{
+    return granted.any_of(right::any_remote_change) && !own.covers(right::local_write);
+}
+
+} // namespace
+
+Grant::Grant(Kind kind, Domain domain, const Table<Grant>& table)
+    : kind_(kind), domain_(domain), table_(table), lock_(is_window() ? RXE_LOCK_WINDOW : RXE_LOCK_REGION)
+{
+}
+
+Errno Grant::check_registration(Rights rights, const rxe_memory& memory)
+{
+    if (lacks_local_write(rights, rights) || Range{memory.iova, memory.length}.wraps())
+        return -EINVAL;
+    return rights.covers(right::flush_persistent) && !memory.persistent ? -EINVAL : 0;
+}
+
+Reason Grant::missing_right(Rights wanted) const
+{
+    if (wanted == right::local_write)
+        return Reason::region_no_local_write;
+    if (wanted == right::remote_write)
+        return is_window() ? Reason::window_no_write : Reason::region_no_write;
+    if (wanted == right::remote_read)
+        return is_window() ? Reason::window_no_read : Reason::region_no_read;
+    if (wanted == right::remote_atomic)
+        return is_window() ? Reason::window_no_atomic : Reason::region_no_atomic;
+    return is_window() ? Reason::window_no_flush : Reason::region_no_flush;
+}
+
+Reason Grant::admit(Key key, const Accessor& who, Rights wanted) const
+{
+    if (is_window() && !wanted.any_of(right::any_remote))
+        return Reason::window_as_lkey;
+    if (const State state = state_.load(); state != State::valid)
+        return state == State::changing ? Reason::busy : Reason::invalid_key;
+    if (key != this->key())
+        return Reason::invalid_key;
+    if (who.domain != domain_) // C10-56, C10-76.2.1
+        return Reason::wrong_pd;
+    if (kind_ == Kind::window_type2 && who.qp != binder_) // o10-37.2.43
+        return Reason::window_wrong_qp;
+    if (!rights_.covers(wanted)) // C10-57, C10-77
+        return missing_right(wanted);
+    return Reason::none;
+}
+
+void Grant::open(Rights rights, const rxe_memory& memory)
+{
+    rights_ = rights;
+    memory_ = memory;
+    if (rights.covers(right::zero_based))
+        memory_.iova = 0;
+    state_.store(State::valid);
+}
+
+void Grant::detach_from_region()
+{
+    if (Grant* region = std::exchange(region_, nullptr)) {
+        const Guard guard(region->lock_);
+        --region->windows_;
+    }
+}
+
+// Kills the key at once, and succeeds when no lease is left.
+Reason Grant::close(const Ref<Grant>& self)
+{
+    if (state_.load() == State::invalid)
+        return Reason::none;
+    state_.store(State::closing);
+    if (!self.is_only_reference())
+        return Reason::busy;
+    detach_from_region();
+    state_.store(State::invalid);
+    return Reason::none;
+}
+
+Reason Grant::invalidate(const Table<Grant>& table, Key key, const Accessor& who, bool remote)
+{
+    const Ref<Grant> grant = table.find(key.index());
+    if (!grant)
+        return Reason::unknown_key;
+    if (grant->kind_ == Kind::region || grant->kind_ == Kind::window_type1) // o10-37.2.26
+        return Reason::permanent_key;
+    if (who.domain != grant->domain_)
+        return Reason::wrong_pd;
+
+    const Guard guard(grant->lock_);
+    if (grant->is_valid()) {
+        if (key != grant->key())
+            return Reason::invalid_key;
+        if (remote && grant->is_window() && who.qp != grant->binder_)
+            return Reason::window_wrong_qp;
+        if (remote && !grant->is_window() && !grant->rights_.any_of(right::any_remote))
+            return Reason::permanent_key;
+        if (grant->windows_ != 0)
+            return Reason::region_has_windows;
+    }
+    return grant->close(grant);
+}
+
+Reason Grant::check_bind(const BindRequest& request, const Accessor& who) const
+{
+    if (request.window != key())
+        return Reason::invalid_key;
+    if (who.domain != domain_)
+        return Reason::wrong_pd;
+    if (kind_ == Kind::window_type1)
+        return request.rights.covers(right::zero_based) ? Reason::bind_flags : Reason::none;
+    if (is_valid())
+        return Reason::bind_in_use;
+    return request.range.length == 0 ? Reason::bind_flags : Reason::none;
+}
+
+// Binds a closed window to this region.
+Reason Grant::attach_window(Grant& window, const BindRequest& request, const Accessor& who)
+{
+    const Guard guard(lock_);
+    if (const Reason reason = admit(request.region, who, right::local_read); failed(reason))
+        return reason;
+    if (!rights_.covers(right::bind) || lacks_local_write(rights_, request.rights))
+        return Reason::bind_region_rights;
+    if (!extent().contains(request.range))
+        return Reason::region_bounds;
+
+    rxe_memory part = memory_;
+    part.offset += request.range.start - memory_.iova;
+    part.iova = request.range.start;
+    part.length = request.range.length;
+    // Only the region knows what its memory can do, so a window's flush rights are a part of the region's.
+    const Rights allowed =
+        right::any_remote_change | right::remote_read | right::zero_based | (rights_ & right::any_flush);
+
+    ++windows_;
+    window.region_ = this;
+    window.binder_ = who.qp;
+    window.set_key(window.key().with_tag_of(request.new_key));
+    window.open(request.rights & allowed, part);
+    return Reason::none;
+}
+
+Reason Grant::bind(const Table<Grant>& table, const BindRequest& request, const Accessor& who)
+{
+    const Ref<Grant> window = table.find(request.window.index());
+    if (!window || !window->is_window())
+        return Reason::unknown_key;
+
+    const Guard guard(window->lock_);
+    if (const Reason reason = window->check_bind(request, who); failed(reason))
+        return reason;
+    if (const Reason reason = window->close(window); failed(reason))
+        return reason;
+    if (request.range.length == 0) {
+        window->set_key(window->key().with_tag_of(request.new_key));
+        return Reason::none;
+    }
+    const Ref<Grant> region = table.find(request.region.index());
+    if (!region || region->is_window())
+        return Reason::unknown_key;
+    return region->attach_window(*window, request, who);
+}
+
+void Grant::stage(const rxe_memory& memory)
+{
+    const Guard guard(lock_);
+    staged_ = memory;
+}
+
+Reason Grant::register_staged(const Table<Grant>& table, Key key, Rights rights, const Accessor& who)
+{
+    const Ref<Grant> region = table.find(key.index());
+    if (!region || region->kind_ != Kind::fast_region)
+        return Reason::unknown_key;
+    if (who.domain != region->domain_)
+        return Reason::wrong_pd;
+
+    const Guard guard(region->lock_);
+    if (region->is_valid())
+        return Reason::region_in_use;
+    if (rights.covers(right::flush_persistent) && !region->staged_.persistent)
+        return Reason::region_no_flush;
+    if (const Reason reason = region->close(region); failed(reason))
+        return reason;
+    region->set_key(key);
+    region->open(rights, region->staged_);
+    return Reason::none;
+}
+
+Errno Grant::set_terms(Domain domain, Rights rights, const rxe_memory& memory)
+{
+    if (kind_ != Kind::region)
+        return -EINVAL;
+    if (const Errno error = check_registration(rights, memory))
+        return error;
+    for (;; rxe_host_pause()) {
+        const AtomicSection atomic;
+        const Ref<Grant> self = table_.find(key().index());
+        const Guard guard(lock_);
+        if (windows_ != 0)
+            return -EBUSY;
+        state_.store(State::changing);
+        // A region that is being created is not in the table yet.
+        if (!self || self.is_only_reference()) {
+            domain_ = domain;
+            open(rights, memory);
+            return 0;
+        }
+    }
+}
+
+Errno Grant::begin_destroy()
+{
+    const Guard guard(lock_);
+    if (windows_ != 0)
+        return -EBUSY;
+    state_.store(State::closing);
+    return 0;
+}
+
+void Grant::finish_destroy()
+{
+    detach_from_region();
+}
+
+} // namespace rxe

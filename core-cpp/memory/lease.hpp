@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The only way to registered memory: a checked range, and a cursor that moves through it.
+//
+// A lease keeps its grant from one packet to the next, so a burst pays for one lookup, but every acquire()
+// checks that the key is still valid. It must be released before the host's network stack is entered.
+#pragma once
+
+#include "base/simd.hpp"
+#include "memory/grant.hpp"
+#include "memory/pager.hpp"
+
+namespace rxe {
+
+class Lease : Immovable {
+public:
+    Lease(const Table<Grant>& keys, Pager& pager, Simd& simd) : keys_(keys), pager_(pager), simd_(simd) {}
+    ~Lease() { release(); }
+
+    // Checks an access, and puts the cursor at the start of `range`.
+    Reason acquire(Key key, const Accessor& who, Range range, Rights wanted)
+    {
+        if (const Reason reason = hold(key, who, wanted); failed(reason))
+            return reason;
+        if (!grant_->extent().contains(range))
+            return grant_->out_of_bounds();
+        position_ = memory_->offset + (range.start - memory_->iova);
+        ahead_ = range.length;
+        return Reason::none;
+    }
+
+    // All that the key reaches.
+    Result<Range> extent_of(Key key, const Accessor& who, Rights wanted);
+
+    void release();
+
+    // These move the cursor, and stay within the acquired range.
+    Reason read(Bytes into);
+    Reason write(ConstBytes from);
+    // The contiguous bytes at the cursor, at most `limit` of them.
+    Result<Bytes> next(u32 limit);
+
+    // Moves bytes at `offset` in a work request's segments, which must be long enough.
+    Reason gather(Segments segments, const Accessor& who, u32 offset, Bytes into);
+    Reason scatter(Segments segments, const Accessor& who, u32 offset, ConstBytes from);
+
+private:
+    Reason hold(Key key, const Accessor& who, Rights wanted)
+    {
+        const bool same = grant_ && key == key_ && wanted == wanted_ && who.domain == domain_;
+        return same && grant_->is_valid() ? Reason::none : hold_anew(key, who, wanted);
+    }
+    Reason hold_anew(Key key, const Accessor& who, Rights wanted);
+    Result<u8*> resident_page();
+
+    const Table<Grant>& keys_;
+    Pager& pager_;
+    Simd& simd_;
+
+    Ref<Grant> grant_;
+    const rxe_memory* memory_ = nullptr;
+    Key key_;
+    Rights wanted_;
+    Domain domain_ = Domain::none;
+    bool holds_pages_ = false;
+
+    u64 position_ = 0; // counted as rxe_memory::offset is
+    u64 ahead_ = 0;    // how much a page fault may usefully bring in
+};
+
+} // namespace rxe

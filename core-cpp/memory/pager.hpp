@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The one page fault that a QP may have outstanding.
+#pragma once
+
+#include "base/report.hpp"
+
+namespace rxe {
+
+class Pager {
+public:
+    struct Page {
+        rxe_odp* odp = nullptr;
+        u64 address = 0;
+        bool write = false;
+
+        bool operator==(const Page&) const = default;
+    };
+
+    Pager(rxe_lane* host, const Reporter& report) : host_(host), report_(report) {}
+
+    // A fault that failed is remembered for one turn, in which the access that caused it is tried again.
+    void begin_turn()
+    {
+        const State state = state_.load(std::memory_order_acquire);
+        waiting_ = state == State::pending;
+        unmapped_ = state == State::failed;
+        if (unmapped_)
+            state_.store(State::idle, std::memory_order_relaxed);
+    }
+
+    bool waiting() const { return waiting_; }
+
+    // `length` is how far from there the access will go on.
+    Reason miss(const Page& page, u64 length)
+    {
+        if (unmapped_ && page == page_)
+            return Reason::page_fault;
+        if (!waiting_) {
+            waiting_ = true;
+            unmapped_ = false;
+            page_ = page;
+            state_.store(State::pending, std::memory_order_relaxed);
+            report_.count(RXE_COUNT_page_faults);
+            rxe_host_page_fault(host_, page.odp, page.address, length, page.write);
+        }
+        return Reason::not_resident;
+    }
+
+    // Called from outside the lane.
+    void finish(bool resolved)
+    {
+        state_.store(resolved ? State::idle : State::failed, std::memory_order_release);
+    }
+
+private:
+    enum class State : u8 { idle, pending, failed };
+
+    rxe_lane* host_;
+    const Reporter& report_;
+    Page page_;
+    std::atomic<State> state_{State::idle};
+    bool waiting_ = false;
+    bool unmapped_ = false;
+};
+
+} // namespace rxe

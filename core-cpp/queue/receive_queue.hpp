@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Posted receives: a QP's own queue, and one that several QPs share.
+#pragma once
+
+#include "base/numbers.hpp"
+#include "queue/completion_queue.hpp"
+
+struct rxe_engine_srq {};
+
+namespace rxe {
+
+// The private copy of a receive.
+struct ReceiveWqe {
+    u64 id = 0;
+    u32 capacity = 0; // bytes
+    u32 segment_count = 0;
+    Reason defect = Reason::none;
+    std::array<rxe_segment, RXE_MAX_SEGMENTS> storage{};
+
+    Segments segments() const { return {storage.data(), segment_count}; }
+};
+
+// Its owner serialises the consuming side, and the kernel's posts.
+class ReceiveQueue {
+public:
+    static Errno plan(rxe_queue_size& size);
+
+    ReceiveQueue(const rxe_queue_size& size, void* ring);
+
+    bool exists() const { return ring_.exists(); }
+    // Copies out the oldest receive, and returns how many are left.
+    Result<u32> take(ReceiveWqe& wqe);
+    void discard();
+    Errno post(u64 id, Segments segments);
+
+private:
+    friend class SharedReceiveQueue;
+
+    Ring ring_;
+    u32 consumed_ = 0;
+    const u32 max_segments_;
+};
+
+class SharedReceiveQueue : public rxe_engine_srq, Immovable {
+public:
+    static Errno plan(rxe_queue_size& size);
+
+    SharedReceiveQueue(rxe_srq* host, const rxe_srq_config& config);
+
+    Domain domain() const { return domain_; }
+    Domain xrc_domain() const { return xrc_domain_; }
+    CompletionQueue* cq() const { return cq_; }
+    u32 number() const { return number_; }
+    void set_number(u32 number) { number_ = number; }
+
+    Result<u32> take(ReceiveWqe& wqe);
+    Errno post(u64 id, Segments segments);
+    u32 limit();
+    Errno modify(const u32* limit, u32 entries, void* ring);
+
+private:
+    rxe_srq* const host_;
+    const Domain domain_;
+    const Domain xrc_domain_;
+    CompletionQueue* const cq_;
+    u32 number_ = 0;
+
+    Lock lock_{RXE_LOCK_SRQ};
+    ReceiveQueue queue_;
+    u32 limit_ = 0;
+};
+
+} // namespace rxe

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Posted sends. Each is copied out of the shared ring once, into room that was allocated with the queue,
+// and every transmission is built from that copy.
+#pragma once
+
+#include "base/bytes.hpp"
+#include "base/numbers.hpp"
+#include "base/owned.hpp"
+#include "queue/ring.hpp"
+
+namespace rxe {
+
+// The private copy of a send, followed in memory by its segments or its inline bytes.
+struct SendWqe {
+    rxe_work_request request;
+    u32 length;
+    u8 segment_count;
+    bool is_inline;
+    Reason defect; // why it cannot be carried out
+
+    // The requester's numbering of its packets, once it has begun.
+    u64 first_packet;
+    u32 packets;
+
+    bool has(rxe_wr_flag flag) const { return (request.flags & flag) != 0; }
+    u64 end_packet() const { return first_packet + packets; }
+    Segments segments() const { return {reinterpret_cast<const rxe_segment*>(this + 1), segment_count}; }
+    const u8* inline_bytes() const { return reinterpret_cast<const u8*>(this + 1); }
+
+    // Where a datagram goes. It takes the place of the inline address, which a kernel client has no use for.
+    rxe_path path() const { return load<rxe_path>(&request.datagram.address); }
+    void set_path(const rxe_path& path) { store(&request.datagram.address, path); }
+};
+
+static_assert(sizeof(rxe_path) <= sizeof(rxe_inline_address));
+
+// WQEs are counted from the queue's creation; the counts wrap.
+class SendQueue {
+public:
+    static Errno plan(rxe_queue_size& size);
+
+    SendQueue(const rxe_queue_size& size, void* ring);
+    [[nodiscard]] bool allocate();
+
+    bool exists() const { return ring_.exists(); }
+    u32 retired() const { return retired_; }
+    u32 fetched() const { return fetched_; }
+    SendWqe& operator[](u32 index) const
+    {
+        return reinterpret_cast<SendWqe&>(copies_[u64{ring_.wrap(index)} * stride_]);
+    }
+
+    // Copies in up to `limit` published WQEs, and returns how many.
+    Result<u32> fetch(u32 limit);
+    // Gives the oldest WQE's place back. Its copy lasts until the next fetch.
+    void retire() { ring_.set_consumer(++retired_); }
+    void discard();
+
+    // Its owner serialises the kernel's posts.
+    Errno post(const rxe_kernel_send& send);
+
+private:
+    void copy_in(const u8* element, SendWqe& wqe) const;
+
+    Ring ring_;
+    Array<u8> copies_;
+    const u32 room_; // bytes, for segments or inline data
+    const u32 max_segments_;
+    const u32 stride_;
+    u32 retired_ = 0;
+    u32 fetched_ = 0;
+};
+
+} // namespace rxe

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "transport/burst.hpp"
+
+namespace rxe {
+
+Burst::Burst(Endpoint& endpoint, Turn& turn, const rxe_path& path) : endpoint_(endpoint), turn_(turn)
+{
+    burst_.path = path;
+    burst_.source_port = source_port_for(path, endpoint.number, endpoint.peer());
+    burst_.first_id = endpoint.next_ip_id;
+    // Only the reliable transports have a window that a congestion mark can shrink.
+    if (endpoint.reliable() && (path.traffic_class & ecn_mask) == 0)
+        burst_.path.traffic_class |= ecn_capable;
+}
+
+Reason Burst::open()
+{
+    turn_.lease.release();
+    route_ = rxe_host_burst_open(endpoint_.host, &burst_);
+    if (route_ == RXE_ROUTE_NETWORK)
+        icrc_.set_headers(burst_);
+    return route_ == RXE_ROUTE_NONE ? Reason::no_route : Reason::none;
+}
+
+Result<Bytes> Burst::begin(const Headers& headers, u32 payload_size)
+{
+    RXE_ASSERT(!full());
+    if (route_ == RXE_ROUTE_NONE && failed(open()))
+        return Reason::no_route;
+    const u32 size = packet_size(headers, payload_size);
+    if (size > burst_.max_packet)
+        return Reason::too_big;
+    auto* buffer = static_cast<u8*>(rxe_host_burst_add(endpoint_.host, size));
+    if (!buffer)
+        return Reason::no_buffer;
+    packet_ = {buffer, size};
+    return build(headers, payload_size, buffer);
+}
+
+// The ICRC is taken over the finished packet, while it is in the cache, so it holds even if user space
+// changes the source meanwhile.
+void Burst::commit(const Headers& headers, u32 payload_size)
+{
+    const u32 icrc =
+        route_ == RXE_ROUTE_NETWORK ? icrc_.compute(turn_.simd, packet_, burst_.first_id + count_) : 0;
+    store(packet_.data() + packet_.size() - icrc_size, icrc);
+    sizes_[count_++] = packet_.size();
+    if (tracing())
+        rxe_host_trace_packet(endpoint_.device.report.host(), true, to_u32(headers.destination),
+                              headers.opcode, headers.psn.value(), payload_size);
+}
+
+u32 Burst::send()
+{
+    if (route_ == RXE_ROUTE_NONE)
+        return 0;
+    turn_.lease.release();
+    turn_.simd.end();
+    endpoint_.next_ip_id += count_;
+    const u32 taken = rxe_host_burst_send(endpoint_.host, &burst_, count_);
+
+    u32 bytes = 0;
+    for (const u16 size : std::span(sizes_).first(taken))
+        bytes += size;
+    endpoint_.count(RXE_COUNT_sent_pkts, taken);
+    endpoint_.count(RXE_COUNT_sent_bytes, bytes);
+    return taken;
+}
+
+void Burst::send_one(Endpoint& endpoint, Turn& turn, const Headers& headers, u32 zero_bytes)
+{
+    Burst burst(endpoint, turn, endpoint.attributes.path);
+    Result<Bytes> payload = burst.begin(headers, zero_bytes);
+    if (payload) {
+        std::fill(payload->begin(), payload->end(), 0);
+        burst.commit(headers, zero_bytes);
+    }
+    if (burst.send() == 0)
+        endpoint.refuse(payload ? Reason::no_buffer : payload.reason());
+}
+
+} // namespace rxe

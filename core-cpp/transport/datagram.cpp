@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "transport/datagram.hpp"
+
+#include "wire/network.hpp"
+
+namespace rxe {
+namespace {
+
+Reason place_datagram(Receiver& receiver, Turn& turn, const Packet& packet)
+{
+    Reason reason = receiver.claim(turn);
+    // The payload goes first: if it is too long, nothing is written.
+    if (!failed(reason))
+        reason = receiver.place(turn, grh_size, packet.payload);
+    if (!failed(reason))
+        reason = receiver.place(turn, 0, Network(*packet.datagram).grh());
+    return reason;
+}
+
+} // namespace
+
+bool accept_datagram(Endpoint& endpoint, Receiver& receiver, Turn& turn, const Packet& packet)
+{
+    if (receiver.must_publish_before(turn, packet))
+        receiver.publish(turn);
+    const Reason reason =
+        packet.qkey == endpoint.attributes.qkey ? place_datagram(receiver, turn, packet) : Reason::wrong_qkey;
+    if (turn.must_wait(reason))
+        return false;
+
+    switch (reason) {
+    case Reason::none: {
+        Completion& completion = receiver.complete(packet, grh_size + packet.payload.size());
+        completion.source = packet.source;
+        completion.flags |= RXE_WC_GRH;
+        completion.network = Network(*packet.datagram).is_ipv4() ? RXE_WC_IPV4 : RXE_WC_IPV6;
+        completion.vlan = packet.datagram->vlan;
+        break;
+    }
+    case Reason::wrong_qkey:
+    case Reason::no_receive:
+        endpoint.refuse(reason);
+        break;
+    case Reason::ring_index:
+        endpoint.fail_fatally(reason);
+        break;
+    case Reason::receive_too_small:
+        // Anyone can send a long datagram, so it must not stop the QP.
+        receiver.complete_in_error(RXE_WC_LOCAL_LENGTH, reason);
+        endpoint.refuse(reason);
+        break;
+    default:
+        receiver.complete_in_error(Receiver::status_for(reason), reason);
+        endpoint.fail(reason);
+    }
+    return true;
+}
+
+} // namespace rxe

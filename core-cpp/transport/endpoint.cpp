@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "transport/endpoint.hpp"
+
+namespace rxe {
+namespace {
+
+Service service_of(u32 type)
+{
+    switch (type) {
+    case RXE_QP_RC:
+        return Service::rc;
+    case RXE_QP_UC:
+        return Service::uc;
+    case RXE_QP_XRC_SEND:
+    case RXE_QP_XRC_RECEIVE:
+        return Service::xrc;
+    default:
+        return Service::ud;
+    }
+}
+
+} // namespace
+
+Endpoint::Endpoint(Resources& device, rxe_lane* host, const rxe_qp_config& config, QpSerial serial)
+    : device(device), host(host), service(service_of(config.type)),
+      kernel(config.kernel), accessor{Domain{config.domain}, serial}, pager(host, device.report)
+{
+}
+
+void Endpoint::enter(rxe_qp_state state)
+{
+    if (tracing() && state != this->state())
+        rxe_host_trace_state(device.report.host(), to_u32(number), this->state(), state);
+    state_.store(state, std::memory_order_relaxed);
+}
+
+void Endpoint::fail(Reason reason, rxe_qp_state state)
+{
+    if (this->state() == RXE_QPS_ERROR)
+        return;
+    refuse(reason);
+    last_failure = reason;
+    enter(state);
+}
+
+void Endpoint::fail_fatally(Reason reason)
+{
+    if (state() == RXE_QPS_ERROR)
+        return;
+    fail(reason);
+    raise(RXE_EVENT_QP_FATAL);
+}
+
+void Endpoint::complete(CompletionQueue& cq, std::span<const Completion> completions)
+{
+    if (!cq.push(number, host, completions))
+        fail_fatally(Reason::cq_overflow);
+}
+
+} // namespace rxe

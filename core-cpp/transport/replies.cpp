@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "transport/replies.hpp"
+
+#include "transport/receiver.hpp"
+
+namespace rxe {
+namespace {
+
+using Reply = Replies::Reply;
+
+// A duplicate may be a stray copy of a READ that ended long ago, and whose key has rightly gone since. A peer
+// that needs the data asks again, so only the refusal after these many fails the connection.
+constexpr u32 tolerated_refusals = 2;
+constexpr Time pause_after_cnp = 50 * microsecond;
+
+Reply::Kind kind_for(Operation operation)
+{
+    if (operation == Operation::read)
+        return Reply::read;
+    return operation == Operation::compare_swap || operation == Operation::fetch_add ? Reply::atomic
+                                                                                     : Reply::empty;
+}
+
+void begin_pass(Reply& reply, const Packet& request)
+{
+    reply.next = request.psn;
+    reply.pending = true;
+    reply.begun = false;
+    if (reply.kind == Reply::read) {
+        reply.address_or_value = request.address;
+        reply.length = request.length;
+    }
+}
+
+} // namespace
+
+void send_cnp(Endpoint& endpoint, Turn& turn)
+{
+    Headers cnp;
+    cnp.opcode = cnp_opcode;
+    cnp.destination = endpoint.peer();
+    Burst::send_one(endpoint, turn, cnp, cnp_payload_size);
+    endpoint.count(RXE_COUNT_cnp_sent);
+}
+
+void Replies::use_storage(Fifo<Reply>& replies)
+{
+    replies_.adopt(replies);
+    reset();
+}
+
+void Replies::reset()
+{
+    replies_.clear();
+    first_pending_ = 0;
+    pause_ = {};
+    pushed_back_ = false;
+}
+
+void Replies::add(const Packet& request, u32 packets, u64 value)
+{
+    RXE_ASSERT(has_room());
+    if (replies_.full()) {
+        replies_.pop();
+        first_pending_ -= first_pending_ != 0 ? 1 : 0;
+    }
+    Reply reply{};
+    reply.first = request.psn;
+    reply.packets = packets;
+    reply.address_or_value = value;
+    reply.key = request.key;
+    reply.xrc_srq = request.xrc_srq;
+    reply.kind = kind_for(request.layout().operation);
+    begin_pass(reply, request);
+    replies_.push(reply);
+    skip_finished();
+}
+
+bool Replies::repeat(const Packet& duplicate)
+{
+    const Reply::Kind kind = kind_for(duplicate.layout().operation);
+    const u32 packets = kind == Reply::read ? packets_for(duplicate.length, endpoint_.attributes.mtu) : 1;
+    for (u32 index = replies_.size(); index-- != 0;) {
+        Reply& reply = replies_[index];
+        if (!Range{0, reply.packets}.contains({duplicate.psn.since(reply.first), packets}))
+            continue;
+        if (reply.kind != kind || reply.key != duplicate.key)
+            return false;
+        // A copy of the request that the first pass has yet to reach changes nothing.
+        if (reply.pending && !reply.answered &&
+            reply.next.since(reply.first) <= duplicate.psn.since(reply.first))
+            return true;
+        begin_pass(reply, duplicate);
+        first_pending_ = std::min(first_pending_, index);
+        return true;
+    }
+    return false;
+}
+
+// A requester that asks for a whole READ at once has no window to shrink.
+void Replies::slow_down(Time now)
+{
+    if (!idle() && !pause_.holds(now))
+        pause_.start_until(now + pause_after_cnp);
+}
+
+void Replies::skip_finished()
+{
+    while (!idle() && !replies_[first_pending_].pending)
+        ++first_pending_;
+}
+
+// Moves a reply on by one packet.
+void Replies::step(Reply& reply) const
+{
+    const u32 mtu = endpoint_.attributes.mtu;
+    reply.begun = true;
+    if (reply.length <= mtu) {
+        reply.pending = false;
+        reply.answered = true;
+        return;
+    }
+    reply.next = reply.next + 1;
+    reply.length -= mtu;
+    reply.address_or_value += mtu;
+}
+
+void Replies::mark_sent(u32 packets)
+{
+    while (packets != 0) {
+        Reply& reply = replies_[first_pending_];
+        for (; packets != 0 && reply.pending; --packets)
+            step(reply);
+        skip_finished();
+    }
+}
+
+Replies::Failure Replies::send(Turn& turn, u32 msn)
+{
+    while (!idle() && !pause_.holds(turn.now)) {
+        if (turn.response_bursts++ >= Turn::max_bursts) {
+            turn.unfinished = true;
+            break;
+        }
+        // The requester's window governs READ responses, and it cannot see our queue.
+        if (std::exchange(pushed_back_, false))
+            send_cnp(endpoint_, turn);
+
+        const Failure failure = send_burst(turn, msn);
+        if (!failed(failure.reason))
+            continue;
+        if (turn.must_wait(failure.reason))
+            break;
+        Reply& reply = replies_[first_pending_];
+        if (failure.reason == Reason::no_buffer && !pause_.has_lasted()) {
+            endpoint_.count(RXE_COUNT_send_pauses);
+            pause_.on_refused(turn.now);
+            pushed_back_ = true;
+            break;
+        }
+        if (!is_from_network(failure.reason) && (!reply.answered || reply.refusals++ == tolerated_refusals))
+            return failure;
+        // As good as lost: the requester will ask again.
+        endpoint_.refuse(failure.reason);
+        reply.pending = false;
+        skip_finished();
+    }
+    return {};
+}
+
+// On failure, the first pending reply is the one that failed.
+Replies::Failure Replies::send_burst(Turn& turn, u32 msn)
+{
+    Burst burst(endpoint_, turn, endpoint_.attributes.path);
+    Reason reason = Reason::none;
+    for (u32 index = first_pending_; index != replies_.size() && !burst.full() && !failed(reason); ++index) {
+        Reply copy = replies_[index]; // the original moves on only as far as the network takes packets
+        reason = add_packets(turn, burst, copy, msn);
+    }
+    const u32 taken = burst.send();
+    mark_sent(taken);
+    if (taken != 0)
+        pause_.on_taken();
+    if (taken < burst.size())
+        reason = Reason::no_buffer;
+    return failed(reason) ? Failure{reason, replies_[first_pending_].next} : Failure{};
+}
+
+Reason Replies::add_packets(Turn& turn, Burst& burst, Reply& reply, u32 msn)
+{
+    if (!reply.pending)
+        return Reason::none;
+    Headers headers;
+    headers.destination = endpoint_.peer();
+    headers.msn = msn;
+    if (reply.length != 0)
+        return add_read_packets(turn, burst, reply, headers);
+
+    headers.opcode = opcode_of(endpoint_.service, reply.kind == Reply::atomic ? Code::atomic_acknowledge
+                                                                              : Code::read_response_only);
+    headers.psn = reply.next;
+    headers.swap_or_add = reply.address_or_value;
+    const Result<Bytes> payload = burst.begin(headers, 0);
+    if (payload)
+        burst.commit(headers, 0);
+    return payload.reason();
+}
+
+Reason Replies::add_read_packets(Turn& turn, Burst& burst, Reply& reply, Headers& headers)
+{
+    constexpr MessageCodes codes{Code::read_response_first, Code::read_response_middle,
+                                 Code::read_response_last, Code::read_response_only};
+    Accessor who = endpoint_.accessor;
+    if (endpoint_.service == Service::xrc) {
+        const Ref<SharedReceiveQueue> srq = find_xrc_srq(endpoint_, reply.xrc_srq);
+        if (!srq)
+            return Reason::no_such_srq;
+        who.domain = srq->domain();
+    }
+
+    for (; reply.pending && !burst.full(); step(reply)) {
+        const u32 size = std::min(reply.length, endpoint_.attributes.mtu);
+        headers.opcode = opcode_of(endpoint_.service, codes.at(!reply.begun, size == reply.length));
+        headers.psn = reply.next;
+        Result<Bytes> payload = burst.begin(headers, size);
+        if (!payload)
+            return payload.reason();
+        // The key may have been invalidated since the last packet.
+        Reason reason =
+            turn.lease.acquire(reply.key, who, {reply.address_or_value, reply.length}, right::remote_read);
+        if (!failed(reason))
+            reason = turn.lease.read(*payload);
+        if (failed(reason))
+            return reason;
+        burst.commit(headers, size);
+    }
+    return Reason::none;
+}
+
+} // namespace rxe

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The order of requests, and their acknowledgement.
+#include "transport/responder.hpp"
+
+namespace rxe {
+namespace {
+
+constexpr Time cnp_interval = 50 * microsecond;
+
+bool is_message(const Packet& request)
+{
+    return request.layout().operation == Operation::send || request.layout().operation == Operation::write;
+}
+
+} // namespace
+
+void Responder::reset(Psn expected)
+{
+    replies_.reset();
+    expected_ = expected;
+    msn_ = 0;
+    message_ = {};
+    progress_ = 0;
+    owed_.reset();
+    gap_reported_ = false;
+    read_is_new_ = false;
+    fatal_.reset();
+}
+
+bool Responder::accept(Turn& turn, const Packet& request)
+{
+    if (receiver_.must_publish_before(turn, request))
+        settle(turn);
+    // The specification lets a later request overtake a READ, but programs are better off if it does not.
+    if ((read_is_new_ && request.layout().operation != Operation::read) ||
+        (!replies_.idle() && !replies_.has_room()))
+        send_replies(turn);
+    if (fatal_ || endpoint_.state() == RXE_QPS_ERROR) {
+        endpoint_.refuse(Reason::qp_not_ready);
+        return true;
+    }
+
+    if (endpoint_.reliable()) {
+        if (request.psn != expected_) {
+            accept_out_of_order(request);
+            return true;
+        }
+    } else if (request.psn != expected_ || request.layout().has(trait::first)) {
+        // On UC, a gap ends the message. Its receive is used for the next (IBA 9.8.2).
+        message_ = {};
+        expected_ = request.psn;
+    }
+
+    const Verdict verdict = execute(turn, request);
+    if (turn.must_wait(verdict.reason))
+        return false;
+    progress_ = 0;
+    if (failed(verdict.reason)) {
+        refuse(turn, verdict);
+        return true;
+    }
+    gap_reported_ = false;
+    if (owed_ && owed_->kind() == Syndrome::Kind::receiver_not_ready)
+        owed_ = Syndrome();
+    if (request.ack_request && !owed_ && endpoint_.reliable() && is_message(request))
+        owed_ = Syndrome();
+    return true;
+}
+
+void Responder::accept_out_of_order(const Packet& request)
+{
+    if (!request.psn.precedes(expected_)) {
+        endpoint_.count(RXE_COUNT_out_of_seq_request);
+        if (!std::exchange(gap_reported_, true)) // IBA 9.7.5.1.2: one NAK for each gap
+            owed_ = Syndrome(Syndrome::Nak::sequence);
+        return;
+    }
+    endpoint_.count(RXE_COUNT_duplicate_request);
+    if (is_message(request))
+        owed_ = owed_ ? *owed_ : Syndrome();
+    else if (replies_.repeat(request))
+        read_is_new_ = true;
+    else
+        endpoint_.refuse(Reason::stale_request);
+}
+
+void Responder::refuse(Turn& turn, const Verdict& verdict)
+{
+    if (endpoint_.reliable() && verdict.reason == Reason::no_receive) {
+        endpoint_.count(RXE_COUNT_send_rnr_err);
+        owed_ = Syndrome::not_ready(endpoint_.attributes.min_rnr_timer);
+        gap_reported_ = true;
+    } else if (endpoint_.reliable()) {
+        owed_ = Syndrome(verdict.nak);
+        fatal_ = verdict;
+        settle(turn);
+    } else if (verdict.receive_status != RXE_WC_FLUSHED) {
+        stop(verdict);
+    } else {
+        endpoint_.refuse(verdict.reason);
+        message_ = {};
+    }
+}
+
+void Responder::send_replies(Turn& turn)
+{
+    read_is_new_ = false;
+    const Replies::Failure failure = replies_.send(turn, msn_);
+    if (!failed(failure.reason))
+        return;
+    replies_.reset();
+    expected_ = failure.psn;
+    owed_ = Syndrome(Syndrome::Nak::access);
+    fatal_ = Verdict{failure.reason, Syndrome::Nak::access};
+}
+
+void Responder::settle(Turn& turn)
+{
+    if (!replies_.idle())
+        send_replies(turn);
+    // An ACK that overtook a response would tell the requester that the response was lost.
+    if (owed_ && !replies_.idle()) {
+        endpoint_.count(RXE_COUNT_ack_deferred);
+    } else if (owed_) {
+        Headers ack;
+        ack.opcode = opcode_of(endpoint_.service, Code::acknowledge);
+        ack.destination = endpoint_.peer();
+        ack.syndrome = *std::exchange(owed_, std::nullopt);
+        ack.psn = ack.syndrome.kind() == Syndrome::Kind::ack ? expected_.previous() : expected_;
+        ack.msn = msn_;
+        Burst::send_one(endpoint_, turn, ack);
+    }
+    receiver_.publish(turn);
+    if (fatal_ && !owed_)
+        stop(*std::exchange(fatal_, std::nullopt));
+}
+
+// A receive's completion tells of an error in it, and an event tells of any other (IBA 11.6.3.2).
+void Responder::stop(const Verdict& verdict)
+{
+    if (endpoint_.state() == RXE_QPS_ERROR)
+        return;
+    const bool in_receive = verdict.receive_status != RXE_WC_FLUSHED && receiver_.has_claim();
+    if (in_receive)
+        receiver_.complete_in_error(verdict.receive_status, verdict.reason);
+    endpoint_.fail(verdict.reason);
+    if (verdict.nak == Syndrome::Nak::access)
+        endpoint_.raise(RXE_EVENT_QP_ACCESS_ERROR);
+    else if (!in_receive)
+        endpoint_.raise(verdict.nak == Syndrome::Nak::operation ? RXE_EVENT_QP_FATAL
+                                                                : RXE_EVENT_QP_REQUEST_ERROR);
+}
+
+void Responder::on_congestion_mark(Turn& turn)
+{
+    if (turn.now < next_cnp_at_)
+        return;
+    next_cnp_at_ = turn.now + cnp_interval;
+    send_cnp(endpoint_, turn);
+}
+
+} // namespace rxe

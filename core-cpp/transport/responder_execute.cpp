@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Carrying out the request that has the expected PSN. One that answers `busy` or `not_resident` has changed
+// nothing that a second try would not write again.
+#include "transport/responder.hpp"
+
+namespace rxe {
+namespace {
+
+using Nak = Syndrome::Nak;
+
+// How much a FLUSH writes back in one turn.
+constexpr u32 write_back_budget = 256 * 1024;
+
+u64 apply_atomic(const Packet& request, u64& target)
+{
+    const std::atomic_ref word(target);
+    switch (request.layout().operation) {
+    case Operation::fetch_add:
+        return word.fetch_add(request.swap_or_add);
+    case Operation::compare_swap: {
+        u64 found = request.compare;
+        word.compare_exchange_strong(found, request.swap_or_add);
+        return found;
+    }
+    default:
+        word.store(load<u64>(request.payload.data()));
+        return 0;
+    }
+}
+
+} // namespace
+
+Responder::Verdict Responder::execute(Turn& turn, const Packet& request)
+{
+    if (const Reason reason = check_sequence(request); failed(reason))
+        return {reason};
+
+    Accessor who = endpoint_.accessor;
+    if (endpoint_.service == Service::xrc) {
+        if (!turn.xrc_srq || turn.xrc_srq->number() != request.xrc_srq)
+            turn.xrc_srq = find_xrc_srq(endpoint_, request.xrc_srq);
+        if (!turn.xrc_srq)
+            return {Reason::no_such_srq};
+        who.domain = turn.xrc_srq->domain();
+    }
+
+    const Operation operation = request.layout().operation;
+    if (operation == Operation::send)
+        return execute_send(turn, request, who);
+    if (operation == Operation::write)
+        return execute_write(turn, request, who);
+    if (!replies_.has_room())
+        return {Reason::too_many_reads};
+    if (operation == Operation::read)
+        return execute_read(turn, request, who);
+    return operation == Operation::flush ? execute_flush(turn, request, who)
+                                         : execute_atomic(turn, request, who);
+}
+
+Reason Responder::check_sequence(const Packet& request) const
+{
+    const Layout layout = request.layout();
+    const bool first = layout.has(trait::first);
+    if (message_.operation != (first ? Operation::invalid : layout.operation) ||
+        (!first && endpoint_.service == Service::xrc && request.xrc_srq != message_.xrc_srq))
+        return endpoint_.reliable() ? Reason::opcode_sequence : Reason::broken_message;
+    const u32 mtu = endpoint_.attributes.mtu;
+    const bool fits = layout.has(trait::last) ? request.payload.size() <= mtu : request.payload.size() == mtu;
+    return fits ? Reason::none : Reason::request_length;
+}
+
+// On success, the lease's cursor is at the start of the range.
+Responder::Verdict Responder::check_access(Turn& turn, Key key, const Accessor& who, Range range,
+                                           Rights wanted) const
+{
+    if (!Rights(endpoint_.attributes.access).covers(wanted))
+        return {Reason::qp_rights, Nak::access};
+    if (range.length == 0) // C9-88: no key is checked
+        return {};
+    return {turn.lease.acquire(key, who, range, wanted), Nak::access};
+}
+
+void Responder::advance_message(const Packet& request)
+{
+    expected_ = expected_ + 1;
+    if (request.layout().has(trait::last)) {
+        message_ = {};
+        ++msn_;
+        return;
+    }
+    message_.operation = request.layout().operation;
+    message_.xrc_srq = request.xrc_srq;
+    message_.received += request.payload.size();
+}
+
+Responder::Verdict Responder::execute_send(Turn& turn, const Packet& request, const Accessor& who)
+{
+    Reason reason = receiver_.claim(turn);
+    if (reason == Reason::no_receive || reason == Reason::no_such_srq)
+        return {reason};
+    // An invalidation that has to wait may be of the very key that the data went through.
+    if (!failed(reason) && progress_ == 0)
+        reason = receiver_.place(turn, message_.received, request.payload);
+    if (failed(reason))
+        return {reason, reason == Reason::receive_too_small ? Nak::invalid_request : Nak::operation,
+                Receiver::status_for(reason)};
+
+    if (request.layout().has(trait::ieth)) {
+        progress_ = 1;
+        turn.lease.release();
+        reason = Grant::invalidate(endpoint_.device.keys, Key(request.immediate), who, true);
+        if (failed(reason))
+            return {reason, Nak::access, RXE_WC_LOCAL_ACCESS};
+    }
+    if (request.layout().has(trait::last))
+        receiver_.complete(request, message_.received + request.payload.size());
+    advance_message(request);
+    return {};
+}
+
+Responder::Verdict Responder::execute_write(Turn& turn, const Packet& request, const Accessor& who)
+{
+    const Layout layout = request.layout();
+    if (layout.has(trait::first)) {
+        message_.address = request.address;
+        message_.key = request.key;
+        message_.length = request.length;
+    }
+    const u32 rest = message_.length - message_.received;
+    if (message_.length > RXE_MAX_MESSAGE ||
+        (layout.has(trait::last) ? request.payload.size() != rest : request.payload.size() >= rest))
+        return {Reason::request_length};
+
+    // All the rest is checked, so a WRITE that would overrun changes nothing.
+    const Verdict access = check_access(turn, message_.key, who, {message_.address + message_.received, rest},
+                                        right::remote_write);
+    if (failed(access.reason))
+        return access;
+    if (layout.has(trait::immediate)) {
+        const Reason reason = receiver_.claim(turn);
+        if (reason == Reason::no_receive || reason == Reason::no_such_srq)
+            return {reason};
+        if (failed(reason))
+            return {reason, Nak::operation, Receiver::status_for(reason)};
+    }
+    if (const Reason reason = turn.lease.write(request.payload); failed(reason))
+        return {reason, Nak::access};
+
+    if (layout.has(trait::immediate))
+        receiver_.complete(request, message_.length);
+    advance_message(request);
+    return {};
+}
+
+void Responder::owe_reply(const Packet& request, u32 packets, u64 value)
+{
+    replies_.add(request, packets, value);
+    expected_ = expected_ + packets;
+    ++msn_;
+    // The response acknowledges everything before it.
+    if (owed_ && owed_->kind() == Syndrome::Kind::ack)
+        owed_.reset();
+}
+
+Responder::Verdict Responder::execute_read(Turn& turn, const Packet& request, const Accessor& who)
+{
+    if (request.length > RXE_MAX_MESSAGE)
+        return {Reason::request_length};
+    const Verdict access =
+        check_access(turn, request.key, who, {request.address, request.length}, right::remote_read);
+    if (failed(access.reason))
+        return access;
+    owe_reply(request, packets_for(request.length, endpoint_.attributes.mtu));
+    read_is_new_ = true;
+    return {};
+}
+
+// Compare-and-swap, fetch-and-add and ATOMIC WRITE.
+Responder::Verdict Responder::execute_atomic(Turn& turn, const Packet& request, const Accessor& who)
+{
+    constexpr u32 size = sizeof(u64);
+    const bool is_write = request.layout().operation == Operation::atomic_write;
+    if (is_write && (request.length != size || request.payload.size() != size))
+        return {Reason::request_length};
+    if (request.address % size != 0)
+        return {Reason::misaligned};
+    const Verdict access = check_access(turn, request.key, who, {request.address, size},
+                                        is_write ? right::remote_write : right::remote_atomic);
+    if (failed(access.reason))
+        return access;
+    Result<Bytes> target = turn.lease.next(size);
+    if (!target)
+        return {target.reason(), Nak::access};
+    // A region's addresses need not be aligned as its memory is.
+    if (reinterpret_cast<u64>(target->data()) % size != 0)
+        return {Reason::misaligned};
+    owe_reply(request, 1, apply_atomic(request, *reinterpret_cast<u64*>(target->data())));
+    return {};
+}
+
+Responder::Verdict Responder::execute_flush(Turn& turn, const Packet& request, const Accessor& who)
+{
+    using namespace flush_field;
+    if (request.placement == 0 || request.placement > (global | persistent) ||
+        request.selectivity > whole_region)
+        return {Reason::bad_flush};
+    const Rights wanted = ((request.placement & global) != 0 ? right::flush_global : Rights()) |
+                          ((request.placement & persistent) != 0 ? right::flush_persistent : Rights());
+    if (!Rights(endpoint_.attributes.access).covers(wanted))
+        return {Reason::qp_rights, Nak::access};
+
+    Result<Range> target = request.selectivity == whole_region
+                               ? turn.lease.extent_of(request.key, who, wanted)
+                               : Range{request.address, request.length};
+    if (!target)
+        return {target.reason(), Nak::access};
+    const u64 done = std::min(progress_, target->length);
+    const Range rest{target->start + done, target->length - done};
+    if (const Reason reason = turn.lease.acquire(request.key, who, rest, wanted); failed(reason))
+        return {reason, Nak::access};
+
+    // Earlier WRITEs of this QP were made by a CPU, so a fence makes them visible to all.
+    __sync_synchronize();
+    if (wanted.covers(right::flush_persistent))
+        if (const Verdict verdict = write_back(turn, rest); failed(verdict.reason))
+            return verdict;
+    owe_reply(request, 1);
+    return {};
+}
+
+Responder::Verdict Responder::write_back(Turn& turn, Range range)
+{
+    for (u64 left = std::min<u64>(range.length, write_back_budget); left != 0;) {
+        Result<Bytes> part = turn.lease.next(left);
+        if (!part)
+            return {part.reason(), Nak::access};
+        rxe_host_persist(part->data(), part->size());
+        progress_ += part->size();
+        left -= part->size();
+    }
+    return {range.length > write_back_budget ? Reason::busy : Reason::none};
+}
+
+} // namespace rxe

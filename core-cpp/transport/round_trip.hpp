@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The round-trip time of a connection, smoothed as in RFC 6298. One packet at a time is timed.
+#pragma once
+
+#include "base/types.hpp"
+
+namespace rxe {
+
+class RoundTrip {
+public:
+    void on_sent(u64 packet, Time now)
+    {
+        if (sent_at_ == 0) {
+            timed_packet_ = packet;
+            sent_at_ = now;
+        }
+    }
+
+    // After a retransmission, nobody knows which copy an answer belongs to.
+    void cancel() { sent_at_ = 0; }
+
+    // Every packet before `end` has been answered.
+    void on_answered(u64 end, Time now)
+    {
+        if (sent_at_ == 0 || end <= timed_packet_)
+            return;
+        latest_ = std::max<Time>(now - std::exchange(sent_at_, 0), 1);
+        least_ = std::min(least_, latest_);
+        if (smoothed_ == 0) {
+            smoothed_ = latest_;
+            variation_ = latest_ / 2;
+            return;
+        }
+        variation_ = (3 * variation_ + std::max(smoothed_, latest_) - std::min(smoothed_, latest_)) / 4;
+        smoothed_ = (7 * smoothed_ + latest_) / 8;
+    }
+
+    // 0 before the first measurement.
+    Time smoothed() const { return smoothed_; }
+    Time likely_longest() const { return smoothed_ + std::max(4 * variation_, smoothed_ / 2); }
+
+    // Packets are waiting in some queue on the path.
+    bool shows_queue() const { return smoothed_ != 0 && latest_ > least_ + millisecond; }
+    // More are waiting than the path itself holds.
+    bool shows_long_queue() const { return smoothed_ != 0 && latest_ > 2 * least_ + 2 * millisecond; }
+
+private:
+    u64 timed_packet_ = 0;
+    Time sent_at_ = 0;
+    Time latest_ = 0;
+    Time least_ = never;
+    Time smoothed_ = 0;
+    Time variation_ = 0;
+};
+
+} // namespace rxe

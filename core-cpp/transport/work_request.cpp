@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "transport/work_request.hpp"
+
+#include "abi/engine.h"
+
+namespace rxe {
+namespace {
+
+using Shape = WorkKind::Shape;
+using Needs = WorkKind::Needs;
+
+constexpr u32 atomic_size = 8;
+constexpr u32 max_flow_label = 0xfffff;
+
+constexpr WorkKind send(Needs needs, Code last, Code only)
+{
+    return {Shape::message, needs, false, RXE_WC_SEND, {Code::send_first, Code::send_middle, last, only}};
+}
+
+constexpr WorkKind write(Code last, Code only)
+{
+    return {Shape::message,
+            Needs::connection,
+            false,
+            RXE_WC_WRITE,
+            {Code::write_first, Code::write_middle, last, only}};
+}
+
+constexpr WorkKind question(u8 completion, Code code, bool kernel_only = false)
+{
+    return {Shape::question, Needs::reliable_connection, kernel_only, completion, {code, code, code, code}};
+}
+
+constexpr WorkKind local(u8 completion, bool kernel_only = false)
+{
+    return {Shape::local, Needs::connection, kernel_only, completion, {}};
+}
+
+// The last entry stands for every unknown opcode.
+constexpr auto kinds = [] {
+    std::array<WorkKind, RXE_WR_REGISTER + 2> table{};
+    table[RXE_WR_SEND] = send(Needs::any_qp, Code::send_last, Code::send_only);
+    table[RXE_WR_SEND_IMM] = send(Needs::any_qp, Code::send_last_immediate, Code::send_only_immediate);
+    table[RXE_WR_SEND_INV] =
+        send(Needs::reliable_connection, Code::send_last_invalidate, Code::send_only_invalidate);
+    table[RXE_WR_WRITE] = write(Code::write_last, Code::write_only);
+    table[RXE_WR_WRITE_IMM] = write(Code::write_last_immediate, Code::write_only_immediate);
+    table[RXE_WR_READ] = question(RXE_WC_READ, Code::read_request);
+    table[RXE_WR_READ_INV] = question(RXE_WC_READ, Code::read_request, true);
+    table[RXE_WR_COMPARE_SWAP] = question(RXE_WC_COMPARE_SWAP, Code::compare_swap);
+    table[RXE_WR_FETCH_ADD] = question(RXE_WC_FETCH_ADD, Code::fetch_add);
+    table[RXE_WR_FLUSH] = question(RXE_WC_FLUSH, Code::flush);
+    table[RXE_WR_ATOMIC_WRITE] = question(RXE_WC_ATOMIC_WRITE, Code::atomic_write);
+    table[RXE_WR_BIND] = local(RXE_WC_BIND);
+    table[RXE_WR_LOCAL_INV] = local(RXE_WC_LOCAL_INV);
+    table[RXE_WR_REGISTER] = local(RXE_WC_REGISTER, true);
+    return table;
+}();
+
+bool allows(const Endpoint& endpoint, const WorkKind& kind)
+{
+    Needs offered = endpoint.service == Service::uc ? Needs::connection : Needs::any_qp;
+    if (endpoint.reliable())
+        offered = Needs::reliable_connection;
+    return kind.shape != Shape::invalid && kind.needs <= offered && (endpoint.kernel || !kind.kernel_only);
+}
+
+bool length_suits(const SendWqe& wqe)
+{
+    switch (wqe.request.opcode) {
+    case RXE_WR_COMPARE_SWAP:
+    case RXE_WR_FETCH_ADD:
+        return wqe.length >= atomic_size;
+    case RXE_WR_ATOMIC_WRITE:
+        return wqe.length == atomic_size;
+    case RXE_WR_READ_INV:
+        return wqe.segment_count == 1;
+    default:
+        return true;
+    }
+}
+
+// For a provider from before handle numbers. The source comes from the GID table, never from the WQE.
+Reason use_inline_address(const Endpoint& endpoint, SendWqe& wqe)
+{
+    const rxe_inline_address address = wqe.request.datagram.address;
+    rxe_path path{};
+    __builtin_memcpy(path.destination, address.dgid, sizeof path.destination);
+    path.flow_label = address.flow_label & max_flow_label;
+    path.traffic_class = address.traffic_class;
+    path.hop_limit = address.hop_limit;
+    if (address.port != 1 || !rxe_host_source_gid(endpoint.device.report.host(), address.sgid_index, &path) ||
+        Gid(path.source).is_ipv4() != Gid(path.destination).is_ipv4())
+        return Reason::wqe_address;
+    wqe.set_path(path);
+    return Reason::none;
+}
+
+Reason find_destination(const Endpoint& endpoint, SendWqe& wqe)
+{
+    auto& datagram = wqe.request.datagram;
+    const bool wants_handle_qpn = (datagram.flags & RXE_DATAGRAM_HANDLE_QPN) != 0;
+    if (endpoint.kernel)
+        return Reason::none;
+    if (datagram.handle == 0)
+        return wants_handle_qpn ? Reason::wqe_no_qpn : use_inline_address(endpoint, wqe);
+
+    const Ref<AddressHandle> handle = endpoint.device.handles.find(datagram.handle);
+    if (!handle || handle->domain != endpoint.accessor.domain)
+        return Reason::wqe_address;
+    if (wants_handle_qpn && handle->qpn == RXE_NO_QPN)
+        return Reason::wqe_no_qpn;
+    if (wants_handle_qpn)
+        datagram.qpn = handle->qpn;
+    wqe.set_path(handle->path);
+    return Reason::none;
+}
+
+u32 count_packets(const Endpoint& endpoint, const SendWqe& wqe)
+{
+    const Shape shape = kind_of(wqe).shape;
+    if (endpoint.service == Service::ud) // C10-93.1.1: a longer message sends nothing, and succeeds
+        return wqe.length <= endpoint.device.port_mtu.load(std::memory_order_relaxed) ? 1 : 0;
+    if (shape == Shape::message || is_read(wqe))
+        return packets_for(wqe.length, endpoint.attributes.mtu);
+    return shape == Shape::question ? 1 : 0;
+}
+
+} // namespace
+
+const WorkKind& kind_of(const SendWqe& wqe)
+{
+    return kinds[std::min<u32>(wqe.request.opcode, kinds.size() - 1)];
+}
+
+Reason admit(const Endpoint& endpoint, SendWqe& wqe)
+{
+    const WorkKind& kind = kind_of(wqe);
+    if (!allows(endpoint, kind))
+        return Reason::wqe_opcode;
+    if (failed(wqe.defect))
+        return wqe.defect;
+    if (!length_suits(wqe))
+        return Reason::wqe_length;
+    if (kind.shape == Shape::question && endpoint.attributes.max_reads == 0)
+        return Reason::reads_disabled;
+    wqe.packets = count_packets(endpoint, wqe);
+    if (endpoint.service != Service::ud)
+        return Reason::none;
+    if (wqe.packets == 0)
+        endpoint.refuse(Reason::too_big);
+    return find_destination(endpoint, wqe);
+}
+
+Reason execute_locally(const Endpoint& endpoint, const SendWqe& wqe)
+{
+    const Table<Grant>& keys = endpoint.device.keys;
+    const auto& bind = wqe.request.bind;
+    switch (wqe.request.opcode) {
+    case RXE_WR_BIND:
+        return Grant::bind(keys,
+                           {{bind.addr, bind.length},
+                            Key(bind.region_key),
+                            Key(bind.window_key),
+                            Key(bind.new_key),
+                            Rights(bind.access)},
+                           endpoint.accessor);
+    case RXE_WR_REGISTER:
+        return Grant::register_staged(keys, Key(bind.new_key), Rights(bind.access), endpoint.accessor);
+    default:
+        return Grant::invalidate(keys, Key(wqe.request.immediate), endpoint.accessor, false);
+    }
+}
+
+rxe_wc_status status_of_refused(const SendWqe& wqe, Reason reason)
+{
+    if (reason == Reason::wqe_length)
+        return RXE_WC_LOCAL_LENGTH;
+    // The specification's "memory management operation error", which covers all three kinds.
+    const bool was_executed = reason != Reason::wqe_opcode && reason != Reason::wqe_segments;
+    return kind_of(wqe).shape == Shape::local && was_executed ? RXE_WC_BIND_FAILED
+                                                              : RXE_WC_LOCAL_QP_OPERATION;
+}
+
+Headers headers_of(const Endpoint& endpoint, const SendWqe& wqe)
+{
+    const rxe_work_request& request = wqe.request;
+    Headers headers;
+    headers.destination = endpoint.peer();
+    headers.xrc_srq = request.xrc_srq;
+    headers.immediate = request.immediate;
+    headers.length = wqe.length;
+    if (endpoint.service == Service::ud) {
+        constexpr u32 use_own_qkey = 1U << 31; // IBA 10.2.5
+        headers.destination = Qpn{request.datagram.qpn & mask24};
+        headers.source = endpoint.number;
+        headers.qkey =
+            (request.datagram.qkey & use_own_qkey) != 0 ? endpoint.attributes.qkey : request.datagram.qkey;
+    } else if (is_atomic(wqe)) {
+        const bool swaps = request.opcode == RXE_WR_COMPARE_SWAP;
+        headers.address = request.atomic.addr;
+        headers.key = Key(request.atomic.key);
+        headers.swap_or_add = swaps ? request.atomic.swap : request.atomic.compare_add;
+        headers.compare = swaps ? request.atomic.compare_add : 0;
+    } else if (request.opcode == RXE_WR_FLUSH) {
+        // A value too large for its field goes out as the largest, which the responder refuses as well.
+        headers.address = request.flush.addr;
+        headers.key = Key(request.flush.key);
+        headers.placement = std::min<u8>(request.flush.placement, 0xf);
+        headers.selectivity = std::min<u8>(request.flush.selectivity, 0x3);
+    } else {
+        headers.address = request.rdma.addr;
+        headers.key = Key(request.rdma.key);
+    }
+    return headers;
+}
+
+} // namespace rxe

@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The invariant CRC of RoCEv2 (IBA A17.3.3). It covers the IP header, the UDP header and the packet, with
+// ones in place of every field that may change on the way.
+#pragma once
+
+#include "base/simd.hpp"
+#include "wire/crc.hpp"
+#include "wire/network.hpp"
+
+namespace rxe {
+
+// Computes ICRCs for the packets of one burst, which differ only in length and id.
+class Icrc {
+public:
+    void set_headers(const rxe_burst& outgoing);
+    void set_headers(const Network& incoming);
+
+    // `packet` runs from the BTH to the end of the ICRC's place.
+    u32 compute(Simd& simd, ConstBytes packet, u16 id);
+
+private:
+    u8* start_ip_header(bool ipv4);
+    void mask_variant_fields();
+
+    // The masked headers up to the end of the BTH, behind zeros, which change no remainder.
+    CrcHead head_{};
+    bool ipv4_ = false;
+};
+
+} // namespace rxe

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// What each BTH opcode means, and which headers follow it (IBA 9.2.1, A14 and A19).
+#pragma once
+
+#include "base/types.hpp"
+
+namespace rxe {
+
+// The top three bits of an opcode.
+enum class Service : u8 { rc = 0x00, uc = 0x20, ud = 0x60, cnp = 0x80, xrc = 0xa0 };
+
+constexpr bool is_reliable(Service service)
+{
+    return service == Service::rc || service == Service::xrc;
+}
+
+// The low five bits.
+enum class Code : u8 {
+    send_first = 0x00,
+    send_middle = 0x01,
+    send_last = 0x02,
+    send_last_immediate = 0x03,
+    send_only = 0x04,
+    send_only_immediate = 0x05,
+    write_first = 0x06,
+    write_middle = 0x07,
+    write_last = 0x08,
+    write_last_immediate = 0x09,
+    write_only = 0x0a,
+    write_only_immediate = 0x0b,
+    read_request = 0x0c,
+    read_response_first = 0x0d,
+    read_response_middle = 0x0e,
+    read_response_last = 0x0f,
+    read_response_only = 0x10,
+    acknowledge = 0x11,
+    atomic_acknowledge = 0x12,
+    compare_swap = 0x13,
+    fetch_add = 0x14,
+    send_last_invalidate = 0x16,
+    send_only_invalidate = 0x17,
+    flush = 0x1c,
+    atomic_write = 0x1d,
+};
+
+constexpr u8 opcode_of(Service service, Code code)
+{
+    return static_cast<u8>(service) | static_cast<u8>(code);
+}
+
+constexpr u8 cnp_opcode = 0x81;
+
+// The codes of one kind of message, by a packet's place in it.
+struct MessageCodes {
+    Code first, middle, last, only;
+
+    constexpr Code at(bool is_first, bool is_last) const
+    {
+        if (is_first)
+            return is_last ? only : first;
+        return is_last ? last : middle;
+    }
+};
+
+enum class Operation : u8 {
+    invalid,
+    congestion,
+    // Requests
+    send,
+    write,
+    read,
+    compare_swap,
+    fetch_add,
+    flush,
+    atomic_write,
+    // Responses
+    read_response,
+    acknowledge,
+    atomic_acknowledge,
+};
+
+constexpr bool is_response(Operation operation)
+{
+    return operation >= Operation::read_response;
+}
+
+// The headers are in their order on the wire.
+namespace trait {
+constexpr u16 deth = 1 << 0;
+constexpr u16 xrceth = 1 << 1;
+constexpr u16 feth = 1 << 2;
+constexpr u16 reth = 1 << 3;
+constexpr u16 atomiceth = 1 << 4;
+constexpr u16 aeth = 1 << 5;
+constexpr u16 atomicacketh = 1 << 6;
+constexpr u16 immediate = 1 << 7;
+constexpr u16 ieth = 1 << 8;
+constexpr u16 payload = 1 << 9;
+constexpr u16 first = 1 << 10;
+constexpr u16 last = 1 << 11;
+constexpr u16 only = first | last;
+} // namespace trait
+
+constexpr u32 bth_size = 12;
+constexpr u32 icrc_size = 4;
+constexpr u32 cnp_payload_size = 16;
+
+struct Layout {
+    Operation operation = Operation::invalid;
+    u8 header_size = 0; // with the BTH
+    u16 traits = 0;
+
+    constexpr bool has(u16 wanted) const { return (traits & wanted) != 0; }
+};
+
+namespace opcode_table {
+
+struct Row {
+    Code code;
+    Operation operation;
+    u16 traits;
+};
+
+using namespace trait;
+constexpr std::array<Row, 25> rows{{
+    {Code::send_first, Operation::send, payload | first},
+    {Code::send_middle, Operation::send, payload},
+    {Code::send_last, Operation::send, payload | last},
+    {Code::send_last_immediate, Operation::send, payload | last | immediate},
+    {Code::send_only, Operation::send, payload | only},
+    {Code::send_only_immediate, Operation::send, payload | only | immediate},
+    {Code::write_first, Operation::write, payload | first | reth},
+    {Code::write_middle, Operation::write, payload},
+    {Code::write_last, Operation::write, payload | last},
+    {Code::write_last_immediate, Operation::write, payload | last | immediate},
+    {Code::write_only, Operation::write, payload | only | reth},
+    {Code::write_only_immediate, Operation::write, payload | only | reth | immediate},
+    {Code::read_request, Operation::read, only | reth},
+    {Code::read_response_first, Operation::read_response, payload | first | aeth},
+    {Code::read_response_middle, Operation::read_response, payload},
+    {Code::read_response_last, Operation::read_response, payload | last | aeth},
+    {Code::read_response_only, Operation::read_response, payload | only | aeth},
+    {Code::acknowledge, Operation::acknowledge, only | aeth},
+    {Code::atomic_acknowledge, Operation::atomic_acknowledge, only | aeth | atomicacketh},
+    {Code::compare_swap, Operation::compare_swap, only | atomiceth},
+    {Code::fetch_add, Operation::fetch_add, only | atomiceth},
+    {Code::send_last_invalidate, Operation::send, payload | last | ieth},
+    {Code::send_only_invalidate, Operation::send, payload | only | ieth},
+    {Code::flush, Operation::flush, only | feth | reth},
+    {Code::atomic_write, Operation::atomic_write, payload | only | reth},
+}};
+
+constexpr Layout layout_for(Operation operation, u16 traits)
+{
+    constexpr std::array<u8, 9> header_sizes{8, 4, 4, 16, 28, 4, 8, 4, 4};
+    Layout layout{operation, bth_size, traits};
+    for (u32 header = 0; header < header_sizes.size(); ++header)
+        layout.header_size += (traits >> header & 1) * header_sizes[header];
+    return layout;
+}
+
+constexpr std::array<Layout, 256> build()
+{
+    std::array<Layout, 256> table{};
+    for (const auto& [code, operation, traits] : rows) {
+        table[opcode_of(Service::rc, code)] = layout_for(operation, traits);
+        table[opcode_of(Service::xrc, code)] =
+            layout_for(operation, is_response(operation) ? traits : traits | xrceth);
+        if (code <= Code::write_only_immediate)
+            table[opcode_of(Service::uc, code)] = layout_for(operation, traits);
+        if (code == Code::send_only || code == Code::send_only_immediate)
+            table[opcode_of(Service::ud, code)] = layout_for(operation, traits | deth);
+    }
+    table[cnp_opcode] = layout_for(Operation::congestion, payload | only);
+    return table;
+}
+
+} // namespace opcode_table
+
+inline constexpr std::array<Layout, 256> layouts = opcode_table::build();
+
+static_assert(layouts[opcode_of(Service::rc, Code::write_only_immediate)].header_size == 32);
+static_assert(layouts[opcode_of(Service::ud, Code::send_only)].header_size == 20);
+static_assert(layouts[opcode_of(Service::xrc, Code::compare_swap)].header_size == RXE_MAX_TRANSPORT_HEADERS);
+
+} // namespace rxe

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "wire/packet.hpp"
+
+#include "base/bytes.hpp"
+
+namespace rxe {
+namespace {
+
+// Bits of the BTH's first, second and third word.
+constexpr u32 solicited_bit = 1U << 23;
+constexpr u32 migrated_bit = 1U << 22;
+constexpr u32 pad_shift = 20;
+constexpr u32 version_mask = 0xfU << 16;
+constexpr u32 partition_mask = 0x7fff;
+constexpr u32 becn_bit = 1U << 30;
+constexpr u32 ack_request_bit = 1U << 31;
+
+class Reader {
+public:
+    explicit Reader(const u8* at) : at_(at) {}
+    u32 word() { return load_be<u32>(std::exchange(at_, at_ + 4)); }
+    u64 double_word() { return load_be<u64>(std::exchange(at_, at_ + 8)); }
+
+private:
+    const u8* at_;
+};
+
+class Writer {
+public:
+    explicit Writer(u8* at) : at_(at) {}
+    void word(u32 value) { store_be<u32>(std::exchange(at_, at_ + 4), value); }
+    void double_word(u64 value) { store_be<u64>(std::exchange(at_, at_ + 8), value); }
+
+private:
+    u8* at_;
+};
+
+void parse_extensions(Reader in, Layout layout, Headers& headers)
+{
+    if (layout.has(trait::deth)) {
+        headers.qkey = in.word();
+        headers.source = Qpn{in.word() & mask24};
+    }
+    if (layout.has(trait::xrceth))
+        headers.xrc_srq = in.word() & mask24;
+    if (layout.has(trait::feth)) {
+        const u32 word = in.word();
+        headers.placement = word & 0xf;
+        headers.selectivity = word >> 4 & 0x3;
+    }
+    if (layout.has(trait::reth | trait::atomiceth)) {
+        headers.address = in.double_word();
+        headers.key = Key(in.word());
+    }
+    if (layout.has(trait::reth))
+        headers.length = in.word();
+    if (layout.has(trait::atomiceth)) {
+        headers.swap_or_add = in.double_word();
+        headers.compare = in.double_word();
+    }
+    if (layout.has(trait::aeth)) {
+        const u32 word = in.word();
+        headers.syndrome = Syndrome(static_cast<u8>(word >> 24));
+        headers.msn = word & mask24;
+    }
+    if (layout.has(trait::atomicacketh))
+        headers.swap_or_add = in.double_word();
+    if (layout.has(trait::immediate))
+        headers.immediate = swap_bytes(in.word());
+    if (layout.has(trait::ieth))
+        headers.immediate = in.word();
+}
+
+void build_extensions(Writer out, Layout layout, const Headers& headers)
+{
+    if (layout.has(trait::deth)) {
+        out.word(headers.qkey);
+        out.word(to_u32(headers.source));
+    }
+    if (layout.has(trait::xrceth))
+        out.word(headers.xrc_srq & mask24);
+    if (layout.has(trait::feth))
+        out.word(headers.selectivity << 4 | headers.placement);
+    if (layout.has(trait::reth | trait::atomiceth)) {
+        out.double_word(headers.address);
+        out.word(headers.key.value());
+    }
+    if (layout.has(trait::reth))
+        out.word(headers.length);
+    if (layout.has(trait::atomiceth)) {
+        out.double_word(headers.swap_or_add);
+        out.double_word(headers.compare);
+    }
+    if (layout.has(trait::aeth))
+        out.word(u32{headers.syndrome.bits()} << 24 | (headers.msn & mask24));
+    if (layout.has(trait::atomicacketh))
+        out.double_word(headers.swap_or_add);
+    if (layout.has(trait::immediate))
+        out.word(swap_bytes(headers.immediate));
+    if (layout.has(trait::ieth))
+        out.word(headers.immediate);
+}
+
+} // namespace
+
+Reason parse(const rxe_datagram& datagram, Packet& packet)
+{
+    const u32 size = datagram.size;
+    if (size < bth_size + icrc_size || size % 4 != 0)
+        return Reason::packet_length;
+
+    Reader in(datagram.data);
+    const u32 first_word = in.word();
+    const Layout layout = layouts[first_word >> 24];
+    if (layout.operation == Operation::invalid || (first_word & version_mask) != 0)
+        return Reason::packet_opcode;
+
+    const u32 overhead = layout.header_size + (first_word >> pad_shift & 3) + icrc_size;
+    if (size < overhead || size - overhead > (layout.has(trait::payload) ? RXE_MAX_MTU : 0))
+        return Reason::packet_length;
+    // We are a full member of the default partition, and of no other.
+    if ((first_word & partition_mask) != (default_pkey & partition_mask))
+        return Reason::wrong_pkey;
+
+    packet.opcode = first_word >> 24;
+    packet.solicited = (first_word & solicited_bit) != 0;
+    packet.destination = Qpn{in.word() & mask24};
+    const u32 third_word = in.word();
+    packet.ack_request = (third_word & ack_request_bit) != 0;
+    packet.psn = Psn(third_word);
+    if (layout.header_size != bth_size)
+        parse_extensions(in, layout, packet);
+    packet.payload = {datagram.data + layout.header_size, size - overhead};
+    packet.datagram = &datagram;
+    return Reason::none;
+}
+
+Bytes build(const Headers& headers, u32 payload_size, u8* buffer)
+{
+    const Layout layout = headers.layout();
+    const u32 pad = -payload_size & 3;
+
+    Writer out(buffer);
+    out.word(u32{headers.opcode} << 24 | (headers.solicited ? solicited_bit : 0) | migrated_bit |
+             pad << pad_shift | default_pkey);
+    out.word(to_u32(headers.destination) | (headers.opcode == cnp_opcode ? becn_bit : 0));
+    out.word(headers.psn.value() | (headers.ack_request ? ack_request_bit : 0));
+    if (layout.header_size != bth_size)
+        build_extensions(out, layout, headers);
+
+    u8* payload = buffer + layout.header_size;
+    store<u32>(payload + payload_size, 0); // the pad; what is left over falls on the ICRC
+    return {payload, payload_size};
+}
+
+} // namespace rxe

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The transport headers of a packet as typed fields: the one parser and the one builder.
+#pragma once
+
+#include "base/numbers.hpp"
+#include "wire/opcode.hpp"
+
+namespace rxe {
+
+constexpr u16 default_pkey = 0xffff;
+
+// The syndrome of an AETH (IBA 9.7.5.2.4).
+class Syndrome {
+public:
+    enum class Kind : u8 { ack = 0x00, receiver_not_ready = 0x20, reserved = 0x40, nak = 0x60 };
+    enum class Nak : u8 { sequence, invalid_request, access, operation };
+
+    // An ACK that gives no credit count: RNR NAKs do the flow control.
+    constexpr Syndrome() = default;
+    constexpr explicit Syndrome(u8 bits) : bits_(bits) {}
+    constexpr explicit Syndrome(Nak nak) : bits_(static_cast<u8>(Kind::nak) | static_cast<u8>(nak)) {}
+    static constexpr Syndrome not_ready(u8 timer)
+    {
+        return Syndrome(static_cast<u8>(static_cast<u8>(Kind::receiver_not_ready) | timer));
+    }
+
+    constexpr u8 bits() const { return bits_; }
+    constexpr Kind kind() const { return static_cast<Kind>(bits_ & 0x60); }
+    constexpr Nak nak() const { return static_cast<Nak>(bits_ & 0x1f); }
+
+    // 10 us, 20, 30, 40, 60, 80, 120 and so on; code 0 is the longest (IBA table 45).
+    constexpr Time rnr_delay() const
+    {
+        const u32 code = (bits_ & 0x1f) != 0 ? bits_ & 0x1f : 32;
+        return 10 * microsecond * (code == 1 ? 1 : (2 + code % 2) << (code / 2 - 1));
+    }
+
+private:
+    u8 bits_ = 0x1f;
+};
+
+static_assert(Syndrome::not_ready(12).rnr_delay() == 640 * microsecond);
+static_assert(Syndrome::not_ready(31).rnr_delay() == 491520 * microsecond);
+static_assert(Syndrome::not_ready(0).rnr_delay() == 655360 * microsecond);
+
+// The two fields of a FETH (IBA A19.4.3).
+namespace flush_field {
+constexpr u8 global = 1;
+constexpr u8 persistent = 2;
+constexpr u8 range = 0;
+constexpr u8 whole_region = 1;
+} // namespace flush_field
+
+// A field is meaningful only if the opcode's layout has its header.
+struct Headers {
+    // BTH
+    u8 opcode = 0;
+    bool solicited = false;
+    bool ack_request = false;
+    Syndrome syndrome; // AETH, with `msn`
+    Qpn destination{};
+    Psn psn;
+    u32 msn = 0;
+    // DETH
+    u32 qkey = 0;
+    Qpn source{};
+    // XRCETH
+    u32 xrc_srq = 0;
+    // ImmDt as it is on the wire, or the key of an IETH
+    u32 immediate = 0;
+    // RETH and AtomicETH
+    u64 address = 0;
+    Key key;
+    u32 length = 0;
+    u64 swap_or_add = 0; // also the original value of an AtomicAckETH
+    u64 compare = 0;
+    // FETH
+    u8 placement = 0;
+    u8 selectivity = 0;
+
+    const Layout& layout() const { return layouts[opcode]; }
+    Service service() const { return static_cast<Service>(opcode & 0xe0); }
+};
+
+// A received packet whose lengths have been checked.
+struct Packet : Headers {
+    ConstBytes payload;
+    const rxe_datagram* datagram = nullptr;
+};
+
+Reason parse(const rxe_datagram& datagram, Packet& packet);
+
+// From the BTH to the ICRC.
+inline u32 packet_size(const Headers& headers, u32 payload_size)
+{
+    return headers.layout().header_size + ((payload_size + 3) & ~3U) + icrc_size;
+}
+
+// Fills a buffer of packet_size() but for the payload, whose place it returns, and the ICRC.
+Bytes build(const Headers& headers, u32 payload_size, u8* buffer);
+
+} // namespace rxe
