@@ -52,7 +52,8 @@ for folder in /usr/lib/modules/*; do depmod "${folder##*/}"; done
 def as_root(command: Command) -> Command:
     """Wrap command to run as root of private namespaces, which an ordinary user may be."""
     user = [] if os.geteuid() == 0 else ["--map-auto", "--map-root-user"]
-    return [tool("unshare"), *user, "--mount", "--pid", "--kill-child", "--mount-proc", *command]
+    private = ["--mount", "--pid", "--kill-child", "--mount-proc"]
+    return [tool("unshare"), *user, *private, "env", f"PATH={PATH}", *command]
 
 
 def check_namespaces() -> None:
@@ -120,6 +121,9 @@ class Root:
                 self._install(missing, backports)
 
     def update_lists(self) -> None:
+        if self in updated:
+            return
+        updated.add(self)
         update = self.command(["apt-get", "-o", "Acquire::Retries=5", "update"])
         step(f"reading Debian {self.suite}'s package lists", update, self.home / "update.log")
 
@@ -181,6 +185,9 @@ class Root:
                     step("packing the guest's disk", self._with_tree(pack), self.home / "disk.log")
                     draft.replace(image)
         return image
+
+
+updated: set[Root] = set()  # those whose package lists this process has read
 
 
 class ForeignRoot(Root):

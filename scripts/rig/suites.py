@@ -105,6 +105,7 @@ def lint_suites() -> Iterator[Suite]:
 
 SUITES = [
     *lint_suites(),
+    Suite("rig", ["/usr/bin/python3", "tests/rig/test_guest.py"], [module_for("6.12")], reports=False),
     kunit_suite(),
     *(suite for kernel in MAIN_KERNELS for suite in guest_suites(kernel)),
     *(suite for kernel in MAIN_KERNELS for suite in peer_suites(kernel)),
