@@ -22,7 +22,8 @@ add_library(verbs_support STATIC
     support/device.cpp
     support/owned.cpp
     support/queue_pair.cpp
-    support/region.cpp)
+    support/region.cpp
+    support/rings.cpp)
 target_include_directories(verbs_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(verbs_support PRIVATE -O2)
 target_link_libraries(verbs_support PUBLIC ibverbs)
@@ -47,7 +48,29 @@ add_verbs_program(traffic
     programs/traffic/responder.cpp
     programs/traffic/side.cpp)
 add_verbs_program(costs programs/costs.cpp)
+add_verbs_program(lifetime programs/lifetime.cpp)
+target_link_libraries(lifetime PRIVATE rdmacm)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)
+add_executable(allreduce programs/allreduce.cpp)
+target_compile_definitions(allreduce PRIVATE OMPI_SKIP_MPICXX)
+target_link_libraries(allreduce PRIVATE PkgConfig::MPI)
+
+add_verbs_tests(verbs_tests
+    verbs/completion_test.cpp
+    verbs/datagram_test.cpp
+    verbs/limits_test.cpp
+    verbs/paging_test.cpp
+    verbs/refusal_test.cpp
+    verbs/reliable_test.cpp
+    verbs/retry_test.cpp
+    verbs/ring_test.cpp
+    verbs/state_test.cpp)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/features/CMakeLists.txt)
     add_subdirectory(features)
+endif()
+if(EXISTS ${PROJECT_SOURCE_DIR}/../debug/CMakeLists.txt)
+    add_subdirectory(../debug debug)
 endif()

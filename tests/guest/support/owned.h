@@ -12,7 +12,7 @@ namespace verbs {
 using Timeout = std::chrono::milliseconds;
 
 // How long to wait for what must happen. Generous, because emulated guests stall.
-inline constexpr Timeout patience{60'000};
+inline constexpr Timeout patience{30'000};
 
 // Throws std::system_error unless `result` is 0. Takes an error number, or -1 with errno set.
 void check(int result, const char* call);

@@ -1,0 +1,77 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The benchmarks' command line, which the host checks before it boots a guest."""
+
+import argparse
+from collections.abc import Callable, Collection
+
+from . import links, scale
+
+CONTESTANTS = ("ours", "in-tree", "tcp")
+CASES = [*links.CASES, *scale.CASES]
+
+DESCRIPTION = f"""\
+Measure this driver, the in-tree driver and TCP side by side in one guest, whose clock counts one
+nanosecond for each instruction. Exits with 1 if a target is missed.
+
+  links (the default): {" ".join(links.CASES)}
+  scale (ours alone):  {" ".join(scale.CASES)}
+
+"links" and "scale" name all of their cases, and "all" names both."""
+
+
+def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
+    def parse_list(text: str) -> list[str]:
+        if not set(text.split(",")) <= set(choices):
+            raise argparse.ArgumentTypeError(f"choose from {','.join(choices)}")
+        return text.split(",")
+
+    return parse_list
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="tests/bench/run",
+        description=DESCRIPTION,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("cases", nargs="*", metavar="CASE")
+    add(
+        "--only",
+        dest="contestants",
+        type=list_of(CONTESTANTS),
+        default=CONTESTANTS,
+        metavar="LIST",
+        help="contestants, from ours,in-tree,tcp",
+    )
+    add(
+        "--op",
+        dest="operations",
+        type=list_of(links.OPERATIONS),
+        default=links.OPERATIONS,
+        metavar="LIST",
+        help="operations, from send,read",
+    )
+    add(
+        "--quick",
+        action="store_true",
+        help="for tuning: measure bandwidth once, with `traffic` instead of perftest",
+    )
+    add(
+        "--peer",
+        action="store_true",
+        help="measure each driver against a second guest with the in-tree driver, by wall time",
+    )
+    add("--counters", action="store_true", help="print the devices' counters after each case")
+    add("--json", metavar="FILE", help="also write the rows to this file in the checkout")
+    add("--kernel", default="7.3", help="default: 7.3; before it the in-tree driver cannot compete")
+    add("--timeout", default=7200, type=int, metavar="S", help="default: 7200")
+
+    chosen = parser.parse_args()
+    known = links.PEER_CASES if chosen.peer else CASES
+    groups = {"links": [*links.CASES], "scale": [*scale.CASES], "all": CASES}
+    if unknown := set(chosen.cases) - {*known, *groups}:
+        parser.error(f"there is no case {min(unknown)}; choose from {' '.join(known)}")
+    named = [case for name in chosen.cases or ["links"] for case in groups.get(name, [name])]
+    chosen.cases = [case for case in known if case in named]
+    return chosen

@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""The cases that compare this driver with itself: WRITE, many objects, and congestion."""
+
+import json
+from collections.abc import Callable, Iterator
+
+from lab.host import Pair
+from lab.network import Lab
+from lab.process import Process
+from lab.tools import program
+
+from . import meters
+from .links import SHAPER
+from .report import Row, Target
+
+# "No more" allows for what the counted clock varies by from run to run.
+NO_MORE = 1.01
+SHAPED_MIB = 100e6 / 8 / meters.MIB
+
+
+def row(case: str, what: str, unit: str, ours: float, baseline: float, target: Target) -> Row:
+    return Row(case, what, unit, {"ours": ours, target.baseline: baseline}, target)
+
+
+def costs(pair: Pair, what: str, count: int) -> dict[str, float]:
+    command = f"{program('costs')} {what} {count} {pair.client.device} {pair.server.device}"
+    return dict(json.loads(pair.client.run(command)))
+
+
+def write(lab: Lab) -> Iterator[Row]:
+    pair = lab.pair()
+    written, sent = (meters.traffic(pair, op, 65536, 800) for op in ("write", "send"))
+    yield row("write", "64 KiB", "MiB/s", written, sent, Target(0.9, "SEND"))
+
+
+def qps(lab: Lab) -> Iterator[Row]:
+    pair = lab.pair()
+    many = meters.traffic(pair, "send", 65536, 10000, "--qps 10000")
+    few = meters.traffic(pair, "send", 65536, 1000, "--qps 10")
+    yield row("qps", "10,000 QPs", "MiB/s", many, few, Target(0.8, "10 QPs"))
+
+
+def idle(lab: Lab) -> Iterator[Row]:
+    """Memory counts all that the kernel holds for a QP but its rings, the RDMA core's share too."""
+    cost = costs(lab.pair(), "idle", 2500)
+    limit = Target(1, "the limit", at_most=True)
+    yield row("idle", "memory of a QP", "bytes", cost["bytes_per_qp"], 4096, limit)
+    # The limit is two steps of /proc/uptime, in the 20 seconds that are watched.
+    yield row("idle", "CPU of 5,000 QPs", "ms/s", max(cost["busy_share"], 0) * 1000, 1, limit)
+
+
+def lookup(lab: Lab, what: str, few: int, many: int) -> Iterator[Row]:
+    pair = lab.pair()
+    base, cost = (costs(pair, what, count)["nanoseconds"] for count in (few, many))
+    target = Target(NO_MORE, f"with {few:,}", at_most=True)
+    yield row(what, f"{many:,} {what}", "ns/op", cost, base, target)
+
+
+def size(lab: Lab) -> Iterator[Row]:
+    pair = lab.pair()
+    for op in ("send", "read"):
+        small = meters.traffic(pair, op, 64 << 10, 1000, "--depth 100")
+        large = meters.traffic(pair, op, 640 << 10, 100, "--depth 10")
+        yield row("size", f"640 KiB {op}", "MiB/s", large, small, Target(0.99, "64 KiB"))
+
+
+def congestion(lab: Lab) -> Iterator[Row]:
+    switch, (receiver, *senders) = lab.switched(5)
+    for host in (receiver, *senders):
+        host.send_single_packets()
+    switch.run(f"tc qdisc add dev port1 root {SHAPER}")
+    seconds = 6
+
+    def start_senders() -> list[Process]:
+        options = f"--op write --seconds {seconds}"
+        return [meters.start_traffic(Pair(host, receiver), options) for host in senders]
+
+    shares = [meters.traffic_bandwidth(sender) for sender in start_senders()]
+    fair = SHAPED_MIB / len(senders)
+    at_most_twice = Target(2, "fair share", at_most=True)
+    yield row("congestion", "slowest of 4", "MiB/s", min(shares), fair, Target(0.5, "fair share"))
+    yield row("congestion", "fastest of 4", "MiB/s", max(shares), fair, at_most_twice)
+
+    rivals = start_senders()
+    tcp = meters.tcp_figure(meters.start_tcp(Pair(senders[0], receiver), "tcp_bw", 65536, seconds - 1))
+    for rival in rivals:
+        rival.finish()
+    fair = SHAPED_MIB / (len(senders) + 1)
+    yield row("congestion", "TCP beside 4", "MiB/s", tcp, fair, Target(0.25, "fair share"))
+
+
+def ecn(lab: Lab) -> Iterator[Row]:
+    """netem marks packets and drops none, so only the CNPs can slow the sender."""
+    pair = lab.pair()
+    pair.send_single_packets()
+    figures = []
+    for marking in ("", "loss 2% ecn"):
+        pair.client.set_qdisc(f"netem limit 100000 delay 2ms {marking}")
+        figures.append(meters.traffic(pair, "write", 65536, 200))
+    yield row("ecn", "2% marked", "MiB/s", figures[1], figures[0], Target(0.8, "unmarked", True))
+
+
+CASES: dict[str, Callable[[Lab], Iterator[Row]]] = {
+    "write": write,
+    "qps": qps,
+    "idle": idle,
+    "regions": lambda lab: lookup(lab, "regions", 1000, 10000),
+    "handles": lambda lab: lookup(lab, "handles", 1, 30000),
+    "size": size,
+    "congestion": congestion,
+    "ecn": ecn,
+}

@@ -1,0 +1,137 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""A host: somewhere to run commands, with one RDMA link that the tests care about."""
+
+import json
+import os
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .process import PATIENCE, CommandFailed, Process, wait_until
+
+PROGRAMS = Path(os.environ.get("RXE_BIN", "."))
+
+
+@dataclass
+class Host:
+    prefix: list[str]  # what runs a command there
+    processes: list[Process] = field(default_factory=list, repr=False)
+    namespace: str = ""
+    interface: str = ""
+    device: str = ""
+    ipv4: str = ""
+    ipv6: str = ""
+
+    def start(self, command: str, text: str = "") -> Process:
+        """Start a command with text as its input. Words split as in a shell, but none runs."""
+        process = Process([*self.prefix, *shlex.split(command)], text)
+        self.processes.append(process)
+        return process
+
+    def run(self, command: str, seconds: float = PATIENCE) -> str:
+        return self.start(command).finish(seconds)
+
+    def ip(self, *commands: str) -> None:
+        self.start("ip -batch -", "\n".join(commands) + "\n").finish()
+
+    def address(self, family: str) -> str:
+        return self.ipv6 if family == "ipv6" else self.ipv4
+
+    def configure(self, interface: str, number: int, subnet: int = 0) -> None:
+        """Bring interface up with the addresses that end in number, and make them the host's."""
+        self.interface = interface
+        self.ipv4 = f"10.0.{subnet}.{number}"
+        self.ipv6 = f"2001:db8:{subnet + 1}::{number}"
+        commands = [f"address add {self.ipv4}/24 dev {interface}"]
+        if Path("/proc/sys/net/ipv6").exists():
+            commands.append(f"address add {self.ipv6}/64 dev {interface} nodad")
+        self.ip(*commands, f"link set {interface} up")
+
+    def gids(self) -> dict[str, int]:
+        """The index of each address in the device's GID table."""
+        table = {}
+        for line in self.run(f"ibv_devinfo -v -d {self.device}").splitlines():
+            if line.lstrip().startswith("GID["):
+                index, address = line.split("[")[1].split("]:")
+                table[address.split(",")[0].strip().removeprefix("::ffff:")] = int(index)
+        return table
+
+    def gid_index(self, family: str = "ipv4") -> int:
+        return self.gids()[self.address(family)]
+
+    def wait_for_gid(self, address: str) -> None:
+        wait_until(lambda: address in self.gids(), f"{address} among the GIDs of {self.device}")
+
+    def counters(self) -> dict[str, int]:
+        (link,) = json.loads(self.run(f"rdma -j statistic show link {self.device}/1"))
+        return {name: value for name, value in link.items() if name not in ("ifname", "port")}
+
+    def resources(self) -> dict[str, int]:
+        """How many objects of each kind the device has."""
+        (device,) = json.loads(self.run(f"rdma -j resource show {self.device}"))
+        return {kind: count for kind, count in device.items() if not kind.startswith("if")}
+
+    def listens(self, port: int) -> bool:
+        return bool(self.run(f"ss -Hltn sport = :{port}"))
+
+    def roce_sockets(self) -> list[str]:
+        """The local addresses of the UDP sockets on RoCE's port."""
+        return sorted(line.split()[3] for line in self.run("ss -Hlun sport = :4791").splitlines())
+
+    def cm_listens(self) -> bool:
+        return "LISTEN" in self.run(f"rdma resource show cm_id link {self.device}")
+
+    def serve(self, command: str, port: int | None) -> Process:
+        """Start a server, and wait until it listens on a TCP port or, with None, on rdma_cm."""
+        server = self.start(command)
+        server.wait_for(lambda: self.listens(port) if port else self.cm_listens(), "it listened")
+        return server
+
+    def set_qdisc(self, qdisc: str) -> None:
+        self.run(f"tc qdisc replace dev {self.interface} root {qdisc}")
+
+    def send_single_packets(self) -> None:
+        """Make every packet cross the interface and its qdisc on its own, as on a plain wire."""
+        self.ip(f"link set {self.interface} gso_max_segs 1")
+        self.stop_offloads()
+
+    def stop_offloads(self) -> None:
+        """Have the kernel cut bursts into packets before the interface sees them."""
+        offloads = "tso off gso off gro off tx-udp-segmentation off tx-gso-list off"
+        self.run(f"ethtool -K {self.interface} {offloads}")
+
+
+@dataclass
+class Pair:
+    """Two hosts that can reach each other. They may be one and the same."""
+
+    client: Host
+    server: Host
+
+    @property
+    def hosts(self) -> list[Host]:
+        return [self.client] if self.client is self.server else [self.client, self.server]
+
+    def reversed(self) -> "Pair":
+        return Pair(self.server, self.client)
+
+    def set_qdisc(self, qdisc: str) -> None:
+        for host in self.hosts:
+            host.set_qdisc(qdisc)
+
+    def send_single_packets(self) -> None:
+        for host in self.hosts:
+            host.send_single_packets()
+
+    def converse(self, server: str, client: str, port: int | None, seconds: float = PATIENCE) -> str:
+        """Run a server and its client to success, and return the client's output."""
+        serving = self.server.serve(server, port)
+        try:
+            output = self.client.run(client, seconds)
+            serving.finish(seconds)
+        except (CommandFailed, TimeoutError) as error:
+            error.add_note(f"The server said:\n{serving.output}")
+            raise
+        finally:
+            serving.stop()
+        return output

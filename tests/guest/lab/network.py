@@ -1,0 +1,146 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Building networks of namespaces, and taking them down again."""
+
+import contextlib
+import itertools
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from .host import Host, Pair
+from .process import Process
+
+DEVICES = Path("/sys/class/infiniband")
+KERNEL = tuple(int(number) for number in os.uname().release.split(".")[:2])
+
+# Before Linux 7.3 device names are global, so no two links share one.
+_numbers = itertools.count(100)
+
+
+class Lab(contextlib.AbstractContextManager["Lab"]):
+    """Owns the namespaces, links and processes that are made through it."""
+
+    def __init__(self) -> None:
+        self._processes: list[Process] = []
+        self._namespaces: list[str] = []
+        self._devices: list[str] = []
+        self.root = Host([], self._processes)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in self._processes:
+            process.stop()
+        links = [f"link del {name}\n" for name in self._devices if (DEVICES / name).exists()]
+        if links:
+            self.root.start("rdma -b -", "".join(links)).finish()
+        if names := [name for name in self._namespaces if Path("/run/netns", name).exists()]:
+            self.root.ip(*(f"netns del {name}" for name in names))
+
+    def host(self) -> Host:
+        """A new namespace with only its loopback interface."""
+        name = f"host{next(_numbers)}"
+        self.root.run(f"ip netns add {name}")
+        self._namespaces.append(name)
+        host = Host(["ip", "netns", "exec", name], self._processes, namespace=name)
+        host.ip("link set lo up")
+        return host
+
+    def cable(self, one: Host, other: Host, ends: tuple[str, str] = ("eth0", "eth0")) -> None:
+        """Join two hosts by a veth pair, whose ends have these names."""
+        sides = zip(ends, (one, other), strict=True)
+        first, second = (f"{end} netns {host.namespace or 1}" for end, host in sides)
+        self.root.ip(f"link add {first} type veth peer name {second}")
+
+    def add_link(self, host: Host, interface: str = "") -> None:
+        """Give host its RDMA device, by default on the interface that has its addresses."""
+        host.device = f"rxe{next(_numbers)}"
+        self._devices.append(host.device)
+        host.run(f"rdma link add {host.device} type rxe netdev {interface or host.interface}")
+
+    def cabled(self, mtu: int = 1500) -> Pair:
+        """Two namespaces joined by veth, with addresses but no RDMA devices."""
+        pair = Pair(self.host(), self.host())
+        self.cable(*pair.hosts)
+        for number, host in enumerate(pair.hosts, 1):
+            if mtu != 1500:
+                host.ip(f"link set eth0 mtu {mtu}")
+            host.configure("eth0", number)
+        return pair
+
+    def pair(self, mtu: int = 1500) -> Pair:
+        """Two namespaces joined by veth, with a device in each."""
+        pair = self.cabled(mtu)
+        for host in pair.hosts:
+            self.add_link(host)
+        return pair
+
+    def single(self) -> Pair:
+        """A client and a server on one device."""
+        host = self.cabled().client
+        self.add_link(host)
+        return Pair(host, host)
+
+    def switched(self, count: int) -> tuple[Host, list[Host]]:
+        """A bridge whose ports are port1, port2..., and a host with a device on each."""
+        switch = self.host()
+        switch.ip("link add bridge0 up type bridge mcast_snooping 0")
+        hosts = [self.host() for _ in range(count)]
+        for number, host in enumerate(hosts, 1):
+            self.cable(switch, host, (f"port{number}", "eth0"))
+            switch.ip(f"link set port{number} master bridge0 up")
+            host.configure("eth0", number)
+            self.add_link(host)
+        return switch, hosts
+
+    @contextlib.contextmanager
+    def first_namespace(self) -> Iterator[Pair]:
+        """Two devices in the first namespace, whose traffic still crosses a veth pair."""
+        pair = Pair(Host([], self._processes), Host([], self._processes))
+        self.cable(pair.client, pair.server, ("near", "far"))
+        pair.client.configure("near", 1)
+        pair.server.configure("far", 2)
+        self.root.run("sysctl net.ipv4.conf.near.accept_local=1 net.ipv4.conf.far.accept_local=1")
+        # These rules come before the table of local addresses, which would short-cut the cable.
+        rules = [f"priority 1 iif lo from 10.0.0.{n} to 10.0.0.{3 - n} table {n}" for n in (1, 2)]
+        rules.append("priority 2 table local")
+        self.root.ip(*(f"rule add {rule}" for rule in rules), "rule del priority 0")
+        self.root.ip("route add default dev near table 1", "route add default dev far table 2")
+        try:
+            for host in pair.hosts:
+                self.add_link(host)
+            yield pair
+        finally:
+            self.root.ip("rule add priority 0 table local", *(f"rule del {rule}" for rule in rules))
+            self.root.ip("link del near")
+
+    def guests(self) -> Pair:
+        """This guest and the one that `scripts/guest --peer` boots beside it."""
+        here, there = (
+            Host(prefix, self._processes, "", "eth0", "rxe0", f"192.0.2.{n}", f"2001:db8::{n}")
+            for n, prefix in enumerate(([], ["on-peer"]), 1)
+        )
+        return Pair(here, there)
+
+    def load_driver(self, driver: str, parameters: str = "") -> None:
+        """Replace the loaded module by "ours" or "in-tree". This removes every link."""
+        module = os.environ["RXE_MODULE" if driver == "ours" else "RXE_IN_TREE_MODULE"]
+        if Path("/sys/module/rdma_rxe").exists():
+            self.root.run("rmmod rdma_rxe")
+        if needs := self.root.run(f"modinfo --field depends {shlex.quote(module)}").strip():
+            self.root.run(f"modprobe -a {needs.replace(',', ' ')}")
+        self.root.run(f"insmod {shlex.quote(module)} {parameters}")
+
+    @contextlib.contextmanager
+    def driver_parameters(self, parameters: str) -> Iterator[None]:
+        """Reload the driver under test with parameters, and without them afterwards."""
+        self.load_driver(os.environ["RXE_DRIVER"], parameters)
+        try:
+            yield
+        finally:
+            for process in self._processes:
+                process.stop()
+            self.load_driver(os.environ["RXE_DRIVER"])

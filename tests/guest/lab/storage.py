@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""NVMe over RDMA between two hosts, and fio to check what it stores."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator
+
+from .host import Host, Pair
+from .process import wait_until
+
+SUBSYSTEM = "nqn.2014-08.org.example:rxe"
+FIO = (
+    "fio --name=check --rw=randwrite --bsrange=4k-256k --size=8M --direct=1 --ioengine=libaio"
+    " --iodepth=8 --verify=crc32c --verify_fatal=1 --verify_state_save=0"
+)
+
+
+def script(host: Host, text: str) -> str:
+    return host.run(f"sh -ec {shlex.quote(text)}")
+
+
+def export_disk(host: Host) -> None:
+    """Export a RAM disk. The kernel's target and initiator only work in the first namespace."""
+    script(
+        host,
+        f"""
+        [ -d /sys/module/nvmet_rdma ] || modprobe -a brd nvmet_rdma
+        cd /sys/kernel/config/nvmet
+        mkdir -p ports/1 subsystems/{SUBSYSTEM}/namespaces/1
+        cd subsystems/{SUBSYSTEM}
+        echo 1 >attr_allow_any_host
+        printf /dev/ram0 >namespaces/1/device_path
+        echo 1 >namespaces/1/enable
+        cd ../../ports/1
+        echo rdma >addr_trtype
+        echo ipv4 >addr_adrfam
+        echo {host.ipv4} >addr_traddr
+        echo 4420 >addr_trsvcid
+        ln -s /sys/kernel/config/nvmet/subsystems/{SUBSYSTEM} subsystems/
+        """,
+    )
+
+
+def withdraw_disk(host: Host) -> None:
+    script(
+        host,
+        f"""
+        cd /sys/kernel/config/nvmet
+        [ -d ports/1 ] || exit 0
+        rm -f ports/1/subsystems/{SUBSYSTEM}
+        rmdir ports/1 subsystems/{SUBSYSTEM}/namespaces/1 subsystems/{SUBSYSTEM}
+        """,
+    )
+
+
+def connect(pair: Pair) -> str:
+    """Connect the client, and return the path of its new disk."""
+    script(
+        pair.client,
+        f"""
+        [ -d /sys/module/nvme_rdma ] || modprobe nvme_rdma
+        nvme connect -t rdma -n {SUBSYSTEM} -a {pair.server.ipv4} -s 4420 -w {pair.client.ipv4} \
+            --reconnect-delay 1 --keep-alive-tmo 30
+        """,
+    )
+    wait_until(lambda: "*" not in script(pair.client, "echo /dev/nvme*n1"), "the disk")
+    return script(pair.client, "echo /dev/nvme*n1").strip()
+
+
+def disconnect(host: Host) -> None:
+    host.run(f"nvme disconnect -n {SUBSYSTEM}")
+
+
+@contextlib.contextmanager
+def remote_disk(pair: Pair) -> Iterator[str]:
+    """The server's disk, as a path on the client."""
+    with contextlib.ExitStack() as undo:
+        undo.callback(withdraw_disk, pair.server)
+        export_disk(pair.server)
+        undo.callback(disconnect, pair.client)
+        yield connect(pair)

@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""This guest against a second one, which runs the in-tree driver."""
+
+import pytest
+
+from lab import storage, tools
+
+pytestmark = pytest.mark.peer
+
+
+@pytest.fixture(params=["to_peer", "from_peer"])
+def ends(request, guests):
+    return guests if request.param == "to_peer" else guests.reversed()
+
+
+def test_pingpong(ends, family):
+    assert "invalid data" not in tools.pingpong(ends, "-s 9001", family)
+
+
+@pytest.mark.parametrize("command", ["write_bw -s 4099", "read_bw -s 4099", "send_bw -s 4099", "atomic_bw"])
+def test_perftest(ends, family, command):
+    assert "BW average" in tools.perftest(ends, f"ib_{command} -n 20", family)
+
+
+@pytest.mark.parametrize("size", [1, 1027, 200001])
+def test_every_operation_with_odd_sizes(ends, family, size):
+    tools.traffic(ends, f"--op all --size {size} --qps 2 --count 32", family)
+
+
+def test_every_operation_under_loss(ends):
+    ends.set_qdisc("netem loss 3%")
+    try:
+        tools.traffic(ends, "--op all --size 20001 --count 64 --timeout 16")
+    finally:
+        ends.set_qdisc("pfifo")
+
+
+def test_rping(ends, family):
+    tools.rping(ends, family)
+
+
+def test_multicast(ends):
+    tools.mckey(ends, "239.1.2.3")
+
+
+def test_nvme(ends):
+    with storage.remote_disk(ends) as disk:
+        ends.client.run(f"{storage.FIO} --filename={disk}")
