@@ -25,7 +25,8 @@ endif
 
 # What the kernel and the compiler offer
 
-needed  := 64BIT INET INFINIBAND_USER_ACCESS INFINIBAND_VIRT_DMA MMU_NOTIFIER NET_UDP_TUNNEL
+needed  := 64BIT INET INFINIBAND_USER_ACCESS INFINIBAND_VIRT_DMA MMU_NOTIFIER NETFILTER \
+	NET_UDP_TUNNEL
 missing := $(strip $(foreach option,$(needed),$(if $(CONFIG_$(option)),,CONFIG_$(option))))
 has-cxx  = $(shell $(CC) -x c++ -std=gnu++20 -ffreestanding -include span -E /dev/null \
 		>/dev/null 2>&1 && echo y)
@@ -47,7 +48,7 @@ $(addprefix $(obj)/,$(rdma_rxe-y)): $(obj)/$(probed)
 cxx-drop := -std=% -fms-extensions -fplan9-extensions -W%strict-prototypes \
 	-Wmissing-prototypes -Wold-style-% -W%pointer-sign -W%override-init \
 	-Wdeclaration-after-statement -Werror=implicit-% -Werror=designated-init \
-	-Werror=incompatible-pointer-types -I$(src)/kernel
+	-Werror=incompatible-pointer-types -I$(src)/kernel -fconserve-stack
 cxx-add  := -std=gnu++20 -ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics \
 	-fno-use-cxa-atexit -g1 -I$(src)/core-cpp
 

@@ -7,13 +7,34 @@
 #include <linux/skbuff.h>
 #include <rdma/ib_verbs.h>
 
-#include "../core-cpp/abi/types.h"
+#include "../core-cpp/abi/host.h"
 
 /* Received packets on their way to the engine. */
 struct rxe_inbox {
 	struct sk_buff_head queue;
 	unsigned int bytes;
 	struct tasklet_struct tasklet;
+};
+
+/* What is kept of a packet's arrival, in skb->cb. Its device may go while it waits. */
+struct rxe_arrival {
+	const struct net *net;	/* only ever compared */
+	int ifindex;
+	bool local;
+};
+
+#define rxe_arrival(skb) ((struct rxe_arrival *)(skb)->cb)
+
+/* One entry of a device's GID table, to be used under RCU. */
+struct rxe_address {
+	struct hlist_node by_gid;
+	struct hlist_node by_interface;
+	struct in6_addr gid;
+	struct rxe_dev *dev;
+	const struct net *net;
+	int ifindex;
+	u16 vlan;
+	struct rcu_head rcu;
 };
 
 /* The last route that a lane used, and the path that it is for. */
@@ -35,5 +56,28 @@ int rxe_add_gid(const struct ib_gid_attr *attr, void **context);
 int rxe_del_gid(const struct ib_gid_attr *attr, void **context);
 int rxe_path_from_ah(struct rxe_dev *dev, const struct rdma_ah_attr *ah,
 		     struct rxe_path *path);
+const struct rxe_address *rxe_address_find(const struct net *net, const struct in6_addr *gid,
+					   int ifindex);
+
+/* net_route.c */
+enum rxe_route rxe_route_find(struct rxe_lane *lane, const struct rxe_burst *burst);
+void rxe_route_forget(struct rxe_route_cache *cache);
+
+/* net_rx.c */
+int rxe_rx_init(void);
+void rxe_rx_exit(void);
+void rxe_rx_from_network(struct sk_buff *skb, const struct net *net);
+void rxe_inbox_init(struct rxe_inbox *inbox);
+bool rxe_inbox_add(struct rxe_inbox *inbox, struct sk_buff *skb, unsigned int limit);
+void rxe_inbox_drain(struct rxe_inbox *inbox);
+
+/* net_tx.c */
+int rxe_tx_init(void);
+void rxe_tx_exit(void);
+
+static inline const struct in6_addr *rxe_in6(const u8 *gid)
+{
+	return (const struct in6_addr *)gid;
+}
 
 #endif /* RXE_NET_H */

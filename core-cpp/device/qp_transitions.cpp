@@ -82,7 +82,7 @@ Errno check_attribute_values(const rxe_qp_attributes& attributes, u32 mask)
         exceeds(RXE_QP_MAX_READS, attributes.max_reads, RXE_MAX_READS) ||
         exceeds(RXE_QP_MAX_PEER_READS, attributes.max_peer_reads, RXE_MAX_READS) ||
         ((mask & RXE_QP_PORT) != 0 && attributes.port != 1) ||
-        ((mask & RXE_QP_MTU) != 0 && (!std::has_single_bit(mtu) || mtu < 256 || mtu > RXE_MAX_MTU)) ||
+        ((mask & RXE_QP_MTU) != 0 && (std::bit_floor(mtu) != mtu || mtu < 256 || mtu > RXE_MAX_MTU)) ||
         ((mask & RXE_QP_PATH) != 0 && bad_path);
     return invalid ? -EINVAL : 0;
 }

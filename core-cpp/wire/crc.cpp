@@ -19,13 +19,16 @@ u32 crc32_portable(const CrcHead& head, ConstBytes rest)
 constexpr u32 polynomial = 0xedb88320;
 
 // x^n mod P, shifted by the one bit that a reflected multiplication loses.
-consteval long long x_to_the(u32 n)
+constexpr long long power_of_x(u32 n)
 {
     u32 remainder = 1U << 31;
     while (n-- != 0)
         remainder = remainder >> 1 ^ ((remainder & 1) != 0 ? polynomial : 0);
     return static_cast<long long>(remainder) << 1;
 }
+
+template <u32 N>
+constexpr long long x_to_the = power_of_x(N);
 
 constexpr long long full_polynomial = static_cast<long long>(polynomial) << 1 | 1;
 constexpr long long barrett_quotient = 0x1f7011641; // x^64 / P
@@ -56,7 +59,7 @@ RXE_CLMUL V128 multiply(long long left, long long right)
 template <u32 Distance>
 RXE_CLMUL V128 fold(V128 earlier, V128 later)
 {
-    const V128 factors{x_to_the(Distance + 32), x_to_the(Distance - 32)};
+    const V128 factors{x_to_the<Distance + 32>, x_to_the<Distance - 32>};
     return (__builtin_ia32_pclmulqdq128(earlier, factors, 0x00) ^ later) ^
            __builtin_ia32_pclmulqdq128(earlier, factors, 0x11);
 }
@@ -64,9 +67,9 @@ RXE_CLMUL V128 fold(V128 earlier, V128 later)
 RXE_CLMUL u32 reduce(V128 block)
 {
     constexpr long long low_word = 0xffffffff;
-    const V128 bits96 = multiply(block[0], x_to_the(96)) ^ V128 { block[1], 0 };
+    const V128 bits96 = multiply(block[0], x_to_the<96>) ^ V128 { block[1], 0 };
     const u64 upper = static_cast<u64>(bits96[0]) >> 32 | static_cast<u64>(bits96[1]) << 32;
-    const long long bits64 = multiply(bits96[0] & low_word, x_to_the(64))[0] ^ static_cast<long long>(upper);
+    const long long bits64 = multiply(bits96[0] & low_word, x_to_the<64>)[0] ^ static_cast<long long>(upper);
     const long long quotient = multiply(bits64 & low_word, barrett_quotient)[0] & low_word;
     return static_cast<u64>(bits64 ^ multiply(quotient, full_polynomial)[0]) >> 32;
 }
@@ -123,7 +126,7 @@ RXE_WIDE_CLMUL V256 load256(const u8* at)
 
 RXE_WIDE_CLMUL V256 fold_pair(V256 earlier, V256 later)
 {
-    const V256 factors{x_to_the(544), x_to_the(480), x_to_the(544), x_to_the(480)};
+    const V256 factors{x_to_the<544>, x_to_the<480>, x_to_the<544>, x_to_the<480>};
     return (RXE_MULTIPLY_256(earlier, factors, 0x00) ^ later) ^ RXE_MULTIPLY_256(earlier, factors, 0x11);
 }
 

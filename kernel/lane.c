@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Waking a QP's lane: from a timer, or on a worker for what did not fit in a turn. */
+#include "rxe.h"
+
+static struct workqueue_struct *rxe_lane_workers;
+
+static void rxe_lane_work(struct work_struct *work)
+{
+	local_bh_disable();
+	rxe_engine_qp_run(container_of(work, struct rxe_lane, work)->engine);
+	local_bh_enable();
+}
+
+static enum hrtimer_restart rxe_lane_timer(struct hrtimer *timer)
+{
+	rxe_engine_qp_run(container_of(timer, struct rxe_lane, timer)->engine);
+	return HRTIMER_NORESTART;
+}
+
+void rxe_host_lane_schedule(struct rxe_lane *lane)
+{
+	queue_work(rxe_lane_workers, &lane->work);
+}
+
+void rxe_host_lane_arm_timer(struct rxe_lane *lane, u64 deadline)
+{
+	hrtimer_start(&lane->timer, ns_to_ktime(deadline), HRTIMER_MODE_ABS_SOFT);
+}
+
+void rxe_lane_init(struct rxe_lane *lane, struct rxe_dev *dev)
+{
+	lane->dev = dev;
+	hrtimer_setup(&lane->timer, rxe_lane_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
+	INIT_WORK(&lane->work, rxe_lane_work);
+	rxe_inbox_init(&lane->loopback);
+}
+
+void rxe_lane_drain(struct rxe_lane *lane)
+{
+	hrtimer_cancel(&lane->timer);
+	cancel_work_sync(&lane->work);
+	rxe_inbox_drain(&lane->loopback);
+	rxe_route_forget(&lane->route);
+}
+
+int rxe_lanes_init(void)
+{
+	/* Storage writes back through lanes when memory is short. */
+	rxe_lane_workers = alloc_workqueue("rxe_lanes", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	return rxe_lane_workers ? 0 : -ENOMEM;
+}
+
+void rxe_lanes_exit(void)
+{
+	destroy_workqueue(rxe_lane_workers);
+}

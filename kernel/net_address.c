@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * The addresses that our devices own, mirrored from their GID tables. A packet
+ * belongs to the owner of its destination, whichever interface it came in by.
+ */
+#include <linux/hashtable.h>
+#include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
+
+#include "rxe.h"
+
+static DEFINE_HASHTABLE(rxe_by_gid, 10);
+static DEFINE_HASHTABLE(rxe_by_interface, 8);
+static DEFINE_SPINLOCK(rxe_addresses_lock);
+
+static u32 rxe_gid_key(const struct net *net, const struct in6_addr *gid)
+{
+	return ipv6_addr_hash(gid) ^ hash32_ptr(net);
+}
+
+static u32 rxe_interface_key(const struct net *net, int ifindex)
+{
+	return ifindex ^ hash32_ptr(net);
+}
+
+/* Fails for a GID whose interface has gone, or is outside the link's namespace. */
+static int rxe_gid_interface(struct rxe_dev *dev, const struct ib_gid_attr *attr)
+{
+	struct net_device *netdev;
+	int ifindex = -EADDRNOTAVAIL;
+
+	rcu_read_lock();
+	netdev = rcu_dereference(attr->ndev);
+	if (netdev && net_eq(dev_net(netdev), dev->net))
+		ifindex = netdev->ifindex;
+	rcu_read_unlock();
+	return ifindex;
+}
+
+int rxe_add_gid(const struct ib_gid_attr *attr, void **context)
+{
+	struct rxe_dev *dev = to_rxe_dev(attr->device);
+	int ifindex = rxe_gid_interface(dev, attr);
+	struct rxe_address *address;
+
+	*context = NULL;
+	if (ifindex < 0)
+		return 0;
+	address = kzalloc_obj(*address, GFP_KERNEL);
+	if (!address)
+		return -ENOMEM;
+	memcpy(&address->gid, &attr->gid, sizeof(address->gid));
+	address->dev = dev;
+	address->net = dev->net;
+	address->ifindex = ifindex;
+	if (rdma_read_gid_l2_fields(attr, &address->vlan, NULL))
+		address->vlan = RXE_NO_VLAN;
+
+	spin_lock(&rxe_addresses_lock);
+	hash_add_rcu(rxe_by_gid, &address->by_gid, rxe_gid_key(dev->net, &address->gid));
+	hash_add_rcu(rxe_by_interface, &address->by_interface,
+		     rxe_interface_key(dev->net, ifindex));
+	spin_unlock(&rxe_addresses_lock);
+	*context = address;
+	return 0;
+}
+
+int rxe_del_gid(const struct ib_gid_attr *attr, void **context)
+{
+	struct rxe_address *address = *context;
+
+	if (!address)
+		return 0;
+	*context = NULL;
+	spin_lock(&rxe_addresses_lock);
+	hash_del_rcu(&address->by_gid);
+	hash_del_rcu(&address->by_interface);
+	spin_unlock(&rxe_addresses_lock);
+	kfree_rcu(address, rcu);
+	return 0;
+}
+
+static const struct rxe_address *rxe_interface_find(const struct net *net, int ifindex)
+{
+	struct rxe_address *address;
+
+	hash_for_each_possible_rcu(rxe_by_interface, address, by_interface,
+				   rxe_interface_key(net, ifindex))
+		if (address->net == net && address->ifindex == ifindex)
+			return address;
+	return NULL;
+}
+
+/*
+ * The interface decides a multicast or link-local address, and between devices
+ * that have the same one.
+ */
+const struct rxe_address *rxe_address_find(const struct net *net, const struct in6_addr *gid,
+					   int ifindex)
+{
+	bool ipv4 = ipv6_addr_v4mapped(gid);
+	struct rxe_address *address, *elsewhere = NULL;
+
+	if (ipv4 ? ipv4_is_multicast(gid->s6_addr32[3]) : ipv6_addr_is_multicast(gid))
+		return rxe_interface_find(net, ifindex);
+
+	hash_for_each_possible_rcu(rxe_by_gid, address, by_gid, rxe_gid_key(net, gid)) {
+		if (address->net != net || !ipv6_addr_equal(&address->gid, gid))
+			continue;
+		if (address->ifindex == ifindex)
+			return address;
+		elsewhere = address;
+	}
+	return elsewhere && !rdma_link_local_addr(&elsewhere->gid) ? elsewhere : NULL;
+}
+
+static int rxe_path_set_source(struct rxe_dev *dev, const struct ib_gid_attr *attr,
+			       struct rxe_path *path)
+{
+	int ifindex = rxe_gid_interface(dev, attr);
+
+	if (ifindex < 0)
+		return ifindex;
+	memcpy(path->source, attr->gid.raw, sizeof(path->source));
+	path->interface = ifindex;
+	return 0;
+}
+
+int rxe_path_from_ah(struct rxe_dev *dev, const struct rdma_ah_attr *ah, struct rxe_path *path)
+{
+	const struct ib_global_route *grh = rdma_ah_read_grh(ah);
+
+	if (!(rdma_ah_get_ah_flags(ah) & IB_AH_GRH) || !grh->sgid_attr)
+		return -EINVAL;
+	*path = (struct rxe_path) {
+		.flow_label = grh->flow_label & IB_GRH_FLOWLABEL_MASK,
+		.traffic_class = grh->traffic_class,
+		.hop_limit = grh->hop_limit,
+	};
+	memcpy(path->destination, grh->dgid.raw, sizeof(path->destination));
+	return rxe_path_set_source(dev, grh->sgid_attr, path);
+}
+
+bool rxe_host_source_gid(struct rxe_dev *dev, u32 index, struct rxe_path *path)
+{
+	const struct ib_gid_attr *attr = rdma_get_gid_attr(&dev->ib, RXE_PORT, index);
+	int err;
+
+	if (IS_ERR(attr))
+		return false;
+	err = rxe_path_set_source(dev, attr, path);
+	rdma_put_gid_attr(attr);
+	return !err;
+}

@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Where a path leads: to this host, or out by a route that the lane keeps for the next burst. */
+#include <net/addrconf.h>
+#include <net/ip6_fib.h>
+#include <net/route.h>
+
+#include "rxe.h"
+
+static struct dst_entry *rxe_route4(struct net *net, const struct rxe_burst *burst, int ifindex)
+{
+	struct flowi4 flow = {
+		.flowi4_oif = ifindex,
+		.flowi4_proto = IPPROTO_UDP,
+		.saddr = rxe_in6(burst->path.source)->s6_addr32[3],
+		.daddr = rxe_in6(burst->path.destination)->s6_addr32[3],
+		.fl4_sport = htons(burst->source_port),
+		.fl4_dport = htons(ROCE_V2_UDP_DPORT),
+	};
+	struct rtable *route;
+
+	rxe_flowi4_set_tos(&flow, burst->path.traffic_class);
+	route = ip_route_output_key(net, &flow);
+	return IS_ERR(route) ? NULL : &route->dst;
+}
+
+static struct dst_entry *rxe_route6(struct net *net, const struct rxe_burst *burst, int ifindex)
+{
+	struct flowi6 flow = {
+		.flowi6_oif = ifindex,
+		.flowi6_proto = IPPROTO_UDP,
+		.saddr = *rxe_in6(burst->path.source),
+		.daddr = *rxe_in6(burst->path.destination),
+		.flowlabel = ip6_make_flowinfo(burst->path.traffic_class,
+					       htonl(burst->path.flow_label)),
+		.fl6_sport = htons(burst->source_port),
+		.fl6_dport = htons(ROCE_V2_UDP_DPORT),
+	};
+	struct dst_entry *dst = rxe_ip6_dst_lookup(net, &flow);
+
+	if (IS_ERR(dst))
+		return NULL;
+	/* GID 0 exists even if the interface lacks that address, and then no answer could come. */
+	if (!ipv6_chk_addr(net, &flow.saddr, NULL, 0)) {
+		dst_release(dst);
+		return NULL;
+	}
+	return dst;
+}
+
+void rxe_route_forget(struct rxe_route_cache *cache)
+{
+	dst_release(cache->dst);
+	cache->dst = NULL;
+}
+
+static bool rxe_route_is_cached(const struct rxe_route_cache *cache, const struct rxe_burst *burst)
+{
+	return cache->dst && cache->source_port == burst->source_port &&
+	       !memcmp(&cache->path, &burst->path, sizeof(cache->path)) &&
+	       dst_check(cache->dst, cache->cookie);
+}
+
+static void rxe_route_refresh(struct rxe_lane *lane, const struct rxe_burst *burst, int ifindex)
+{
+	struct rxe_route_cache *cache = &lane->route;
+
+	rxe_route_forget(cache);
+	cache->path = burst->path;
+	cache->source_port = burst->source_port;
+	cache->cookie = 0;
+	if (ipv6_addr_v4mapped(rxe_in6(burst->path.destination))) {
+		cache->dst = rxe_route4(lane->dev->net, burst, ifindex);
+		return;
+	}
+	cache->dst = rxe_route6(lane->dev->net, burst, ifindex);
+	if (cache->dst)
+		cache->cookie = rt6_get_cookie(container_of(cache->dst, struct rt6_info, dst));
+}
+
+/* For RXE_ROUTE_NETWORK, the route is left in lane->route. Call under RCU. */
+enum rxe_route rxe_route_find(struct rxe_lane *lane, const struct rxe_burst *burst)
+{
+	const struct in6_addr *destination = rxe_in6(burst->path.destination);
+	const struct rxe_address *owner;
+
+	owner = rxe_address_find(lane->dev->net, destination, burst->path.interface);
+	if (owner && !ipv6_addr_equal(&owner->gid, destination))
+		owner = NULL;	/* multicast, which the IP layer both sends and loops back */
+	if (owner && owner->dev == lane->dev)
+		return RXE_ROUTE_LOCAL;
+
+	/* Another of our devices is reached directly, unless routing rules say otherwise. */
+	if (!rxe_route_is_cached(&lane->route, burst))
+		rxe_route_refresh(lane, burst, owner ? 0 : burst->path.interface);
+	if (owner && (!lane->route.dst || lane->route.dst->dev->flags & IFF_LOOPBACK))
+		return RXE_ROUTE_LOCAL;
+	return lane->route.dst ? RXE_ROUTE_NETWORK : RXE_ROUTE_NONE;
+}

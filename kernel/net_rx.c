@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Received packets, from an inbox to the engine.
+ *
+ * An inbox is emptied by a tasklet, after the network has finished its round.
+ * So packets that came one by one still reach the engine as a burst, and a
+ * packet for this host is never delivered from inside its sender.
+ */
+#include "rxe.h"
+
+/* More than one round of the network can bring, so it is only reached in overload. */
+#define RXE_NETWORK_INBOX_LIMIT SZ_32M
+
+/* A burst that is being put together for the engine. */
+struct rxe_batch {
+	struct rxe_dev *dev;
+	unsigned int count;
+	unsigned int bounced;
+	struct sk_buff_head spent;	/* to be freed once the engine has seen them */
+	struct rxe_datagram datagrams[RXE_MAX_BURST];
+	u8 bounce[7 * RXE_MAX_PACKET];	/* for packets that are not contiguous */
+};
+
+static DEFINE_PER_CPU(struct rxe_inbox, rxe_network_inbox);
+static DEFINE_PER_CPU(struct rxe_batch *, rxe_batch);
+
+static void rxe_batch_deliver(struct rxe_batch *batch)
+{
+	struct sk_buff *skb;
+
+	if (batch->count)
+		rxe_engine_receive(batch->dev->engine, batch->datagrams, batch->count);
+	batch->count = 0;
+	batch->bounced = 0;
+	while ((skb = __skb_dequeue(&batch->spent)))
+		consume_skb(skb);
+}
+
+static const u8 *rxe_batch_bounce(struct rxe_batch *batch, const struct sk_buff *skb,
+				  unsigned int offset, unsigned int size)
+{
+	u8 *copy;
+
+	if (size > sizeof(batch->bounce) - batch->bounced)
+		rxe_batch_deliver(batch);
+	copy = batch->bounce + batch->bounced;
+	batch->bounced += size;
+	return skb_copy_bits(skb, offset, copy, size) ? NULL : copy;
+}
+
+/* Adds each datagram of @skb, which starts after the UDP header. */
+static void rxe_batch_add(struct rxe_batch *batch, struct sk_buff *skb, u16 vlan)
+{
+	struct rxe_datagram datagram = {
+		.network = skb_network_header(skb),
+		.vlan = vlan,
+		.local = rxe_arrival(skb)->local,
+	};
+	unsigned int step = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len;
+	unsigned int offset, contiguous = skb_headlen(skb);
+	const u8 *next = skb->data;
+	struct skb_seq_state walk;
+
+	if (!step || step > RXE_MAX_PACKET) {
+		rxe_host_count(batch->dev, RXE_COUNT_drop_malformed, 1);
+		return;
+	}
+
+	skb_prepare_seq_read(skb, 0, skb->len, &walk);
+	for (offset = 0; offset < skb->len; offset += step, datagram.segment++) {
+		datagram.size = min(step, skb->len - offset);
+		if (batch->count == RXE_MAX_BURST)
+			rxe_batch_deliver(batch);
+		if (!contiguous)
+			contiguous = skb_seq_read(offset, &next, &walk);
+		if (contiguous >= datagram.size) {
+			datagram.data = next;
+			next += datagram.size;
+			contiguous -= datagram.size;
+		} else {
+			datagram.data = rxe_batch_bounce(batch, skb, offset, datagram.size);
+			contiguous = 0;
+		}
+		if (!datagram.data)
+			break;
+		batch->datagrams[batch->count++] = datagram;
+	}
+	skb_abort_seq_read(&walk);
+}
+
+static const struct rxe_address *rxe_addressee(const struct sk_buff *skb)
+{
+	struct in6_addr gid;
+
+	if (ip_hdr(skb)->version == 4)
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &gid);
+	else
+		gid = ipv6_hdr(skb)->daddr;
+	return rxe_address_find(rxe_arrival(skb)->net, &gid, rxe_arrival(skb)->ifindex);
+}
+
+static void rxe_inbox_run(struct tasklet_struct *tasklet)
+{
+	struct rxe_inbox *inbox = container_of(tasklet, struct rxe_inbox, tasklet);
+	struct rxe_batch *batch = this_cpu_read(rxe_batch);
+	struct sk_buff_head arrived;
+	struct sk_buff *skb;
+
+	__skb_queue_head_init(&arrived);
+	spin_lock(&inbox->queue.lock);
+	skb_queue_splice_init(&inbox->queue, &arrived);
+	inbox->bytes = 0;
+	spin_unlock(&inbox->queue.lock);
+
+	rcu_read_lock();
+	while ((skb = __skb_dequeue(&arrived))) {
+		const struct rxe_address *address = rxe_addressee(skb);
+
+		if (!address) {
+			kfree_skb_reason(skb, SKB_DROP_REASON_NO_SOCKET);
+			continue;
+		}
+		if (batch->count && batch->dev != address->dev)
+			rxe_batch_deliver(batch);
+		batch->dev = address->dev;
+		rxe_batch_add(batch, skb, address->vlan);
+		__skb_queue_tail(&batch->spent, skb);
+	}
+	rxe_batch_deliver(batch);
+	rcu_read_unlock();
+}
+
+void rxe_inbox_init(struct rxe_inbox *inbox)
+{
+	skb_queue_head_init(&inbox->queue);
+	inbox->bytes = 0;
+	tasklet_setup(&inbox->tasklet, rxe_inbox_run);
+}
+
+/* Leaves @skb with the caller if @limit bytes are waiting. Call with bottom halves off. */
+bool rxe_inbox_add(struct rxe_inbox *inbox, struct sk_buff *skb, unsigned int limit)
+{
+	bool fits, first;
+
+	spin_lock(&inbox->queue.lock);
+	first = skb_queue_empty(&inbox->queue);
+	fits = inbox->bytes < limit;
+	if (fits) {
+		inbox->bytes += skb->truesize;
+		__skb_queue_tail(&inbox->queue, skb);
+	}
+	spin_unlock(&inbox->queue.lock);
+	if (first)
+		tasklet_schedule(&inbox->tasklet);
+	return fits;
+}
+
+/* Returns once what is waiting has been delivered. */
+void rxe_inbox_drain(struct rxe_inbox *inbox)
+{
+	tasklet_kill(&inbox->tasklet);
+}
+
+void rxe_rx_from_network(struct sk_buff *skb, const struct net *net)
+{
+	const struct rxe_address *address;
+
+	*rxe_arrival(skb) = (struct rxe_arrival) { .net = net, .ifindex = skb->dev->ifindex };
+	skb_dst_drop(skb);
+	nf_reset_ct(skb);
+	skb->dev = NULL;
+	if (rxe_inbox_add(this_cpu_ptr(&rxe_network_inbox), skb, RXE_NETWORK_INBOX_LIMIT))
+		return;
+
+	address = rxe_addressee(skb);
+	if (address)
+		rxe_host_count(address->dev, RXE_COUNT_drop_backlog, 1);
+	kfree_skb_reason(skb, SKB_DROP_REASON_CPU_BACKLOG);
+}
+
+void rxe_rx_exit(void)
+{
+	int cpu;
+
+	/* A tasklet moves when its CPU goes offline, so it may be using another's batch. */
+	for_each_possible_cpu(cpu)
+		rxe_inbox_drain(per_cpu_ptr(&rxe_network_inbox, cpu));
+	for_each_possible_cpu(cpu)
+		kvfree(per_cpu(rxe_batch, cpu));
+}
+
+int rxe_rx_init(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		rxe_inbox_init(per_cpu_ptr(&rxe_network_inbox, cpu));
+	for_each_possible_cpu(cpu) {
+		struct rxe_batch *batch;
+
+		batch = kvzalloc_node(sizeof(*batch), GFP_KERNEL, cpu_to_node(cpu));
+		if (!batch) {
+			rxe_rx_exit();
+			return -ENOMEM;
+		}
+		__skb_queue_head_init(&batch->spent);
+		per_cpu(rxe_batch, cpu) = batch;
+	}
+	return 0;
+}

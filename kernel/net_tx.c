@@ -1,0 +1,282 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Bursts, from the engine to the network.
+ *
+ * The engine builds packets back to back in pooled pages. Each run of equal
+ * sizes becomes one skb, which crosses the stack once and is segmented as late
+ * as possible: by the NIC, or never, if it stays on this machine.
+ */
+#include <linux/moduleparam.h>
+#include <net/ip.h>
+#include <net/ip6_checksum.h>
+
+#include "net_pool.h"
+#include "rxe.h"
+
+static bool bursts = true;
+module_param(bursts, bool, 0644);
+MODULE_PARM_DESC(bursts, "Use UDP segmentation offload; if off, send single packets with UDP checksum zero (default: on)");
+
+#define RXE_IP_UDP_MAX		(sizeof(struct ipv6hdr) + sizeof(struct udphdr))
+#define RXE_LOOPBACK_LIMIT	SZ_4M
+/* A lone packet up to this size is copied, and holds no page of the pool. */
+#define RXE_COPY_BREAK		192
+
+/* Packets of one size that lie back to back. It holds a reference to their page. */
+struct rxe_span {
+	struct page *page;
+	u8 *data;
+	u16 size;
+	u16 count;
+};
+
+/* The burst that is open on a CPU. */
+struct rxe_sender {
+	struct rxe_pool pool;
+	struct dst_entry *dst;		/* NULL if it stays on this host */
+	unsigned int headroom;
+	unsigned int max_segments;	/* of one skb */
+	unsigned int max_bytes;
+	unsigned int span_count;
+	struct rxe_span spans[RXE_MAX_BURST];
+};
+
+static struct rxe_sender __percpu *rxe_senders;
+
+static bool rxe_is_ipv4(const struct rxe_burst *burst)
+{
+	return ipv6_addr_v4mapped(rxe_in6(burst->path.destination));
+}
+
+enum rxe_route rxe_host_burst_open(struct rxe_lane *lane, struct rxe_burst *burst)
+{
+	struct rxe_sender *sender = this_cpu_ptr(rxe_senders);
+	enum rxe_route route;
+
+	sender->dst = NULL;
+	sender->span_count = 0;
+	sender->headroom = RXE_IP_UDP_MAX;
+	sender->max_segments = RXE_MAX_BURST;
+	sender->max_bytes = UINT_MAX;
+	burst->max_packet = RXE_MAX_PACKET;
+
+	rcu_read_lock();
+	route = rxe_route_find(lane, burst);
+	if (route == RXE_ROUTE_NETWORK) {
+		const struct net_device *netdev = lane->route.dst->dev;
+		unsigned int ip = rxe_is_ipv4(burst) ? sizeof(struct iphdr) : sizeof(struct ipv6hdr);
+
+		sender->dst = lane->route.dst;
+		sender->headroom += LL_RESERVED_SPACE(netdev) + sender->dst->header_len;
+		sender->max_segments = READ_ONCE(bursts) ? READ_ONCE(netdev->gso_max_segs) : 1;
+		sender->max_bytes = clamp(READ_ONCE(netdev->gso_max_size), MAX_HEADER + 0U,
+					  GSO_LEGACY_MAX_SIZE) - MAX_HEADER;
+		burst->max_packet = dst_mtu(sender->dst) - ip - sizeof(struct udphdr);
+	}
+	rcu_read_unlock();
+	return route;
+}
+
+void *rxe_host_burst_add(struct rxe_lane *lane, u32 size)
+{
+	struct rxe_sender *sender = this_cpu_ptr(rxe_senders);
+	struct rxe_span *span = &sender->spans[sender->span_count];
+	struct rxe_pool *pool = &sender->pool;
+
+	if (sender->span_count && span[-1].size == size && pool->room >= size) {
+		span[-1].count++;
+	} else {
+		if (pool->room < size && !rxe_pool_refill(pool, size))
+			return NULL;
+		get_page(pool->page);
+		*span = (struct rxe_span) { pool->page, pool->free, size, 1 };
+		sender->span_count++;
+	}
+	pool->room -= size;
+	pool->free += size;
+	return pool->free - size;
+}
+
+static void rxe_span_consume(struct rxe_span **span, unsigned int count)
+{
+	(*span)->data += count * (*span)->size;
+	(*span)->count -= count;
+	if (!(*span)->count)
+		++*span;
+}
+
+/*
+ * Takes up to @limit packets from *@span on. Segmentation needs them equal in
+ * size, but for a shorter last one. Their number is left in gso_segs.
+ */
+static struct sk_buff *rxe_skb_take(const struct rxe_sender *sender, struct rxe_span **span,
+				    unsigned int limit)
+{
+	unsigned int size = (*span)->size, count = 0;
+	struct sk_buff *skb;
+	bool copy;
+
+	if (limit > 1)
+		limit = max(min3(limit, sender->max_segments, sender->max_bytes / size), 1U);
+	copy = limit == 1 && size <= RXE_COPY_BREAK;
+	skb = alloc_skb(sender->headroom + (copy ? size : 0), GFP_ATOMIC | __GFP_NOWARN);
+	if (!skb)
+		return NULL;
+	skb_reserve(skb, sender->headroom);
+
+	if (copy) {
+		skb_put_data(skb, (*span)->data, size);
+		rxe_span_consume(span, ++count);
+	}
+	while (count < limit && (*span)->size <= size &&
+	       skb_shinfo(skb)->nr_frags < MAX_SKB_FRAGS) {
+		struct rxe_span *from = *span;
+		unsigned int taken = from->size < size ? 1 : min_t(u32, from->count, limit - count);
+
+		get_page(from->page);
+		skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, from->page,
+				from->data - (u8 *)page_address(from->page), taken * from->size,
+				taken * from->size);
+		rxe_span_consume(span, taken);
+		count += taken;
+		if (from->size < size)
+			break;
+	}
+
+	skb_shinfo(skb)->gso_segs = count;
+	if (count > 1) {
+		skb_shinfo(skb)->gso_size = size;
+		skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
+	}
+	return skb;
+}
+
+/* A single packet has checksum zero, as from a NIC. Segmentation insists on real ones. */
+static void rxe_push_udp(struct sk_buff *skb, const struct rxe_burst *burst)
+{
+	const struct in6_addr *from = rxe_in6(burst->path.source);
+	const struct in6_addr *to = rxe_in6(burst->path.destination);
+	struct udphdr *udp = __skb_push(skb, sizeof(*udp));
+
+	skb_reset_transport_header(skb);
+	udp->source = htons(burst->source_port);
+	udp->dest = htons(ROCE_V2_UDP_DPORT);
+	udp->len = htons(skb->len);
+	udp->check = 0;
+	if (!skb_is_gso(skb))
+		return;
+
+	skb->ip_summed = CHECKSUM_PARTIAL;
+	skb->csum_start = skb_transport_header(skb) - skb->head;
+	skb->csum_offset = offsetof(struct udphdr, check);
+	if (rxe_is_ipv4(burst))
+		udp->check = ~udp_v4_check(skb->len, from->s6_addr32[3], to->s6_addr32[3], 0);
+	else
+		udp->check = ~udp_v6_check(skb->len, from, to, 0);
+}
+
+/* The IP layer fills in the length and the checksum. */
+static void rxe_push_ip(struct sk_buff *skb, const struct rxe_burst *burst, u16 id)
+{
+	const struct rxe_path *path = &burst->path;
+	u8 hop_limit = path->hop_limit ?: IPDEFTTL;
+
+	if (rxe_is_ipv4(burst)) {
+		*(struct iphdr *)__skb_push(skb, sizeof(struct iphdr)) = (struct iphdr) {
+			.version = IPVERSION,
+			.ihl = sizeof(struct iphdr) / 4,
+			.tos = path->traffic_class,
+			.id = htons(id),
+			.frag_off = htons(IP_DF),
+			.ttl = hop_limit,
+			.protocol = IPPROTO_UDP,
+			.saddr = rxe_in6(path->source)->s6_addr32[3],
+			.daddr = rxe_in6(path->destination)->s6_addr32[3],
+		};
+	} else {
+		struct ipv6hdr *ip = __skb_push(skb, sizeof(*ip));
+
+		ip6_flow_hdr(ip, path->traffic_class, htonl(path->flow_label));
+		ip->payload_len = 0;
+		ip->nexthdr = IPPROTO_UDP;
+		ip->hop_limit = hop_limit;
+		ip->saddr = *rxe_in6(path->source);
+		ip->daddr = *rxe_in6(path->destination);
+	}
+	skb_reset_network_header(skb);
+}
+
+static bool rxe_send_local(struct rxe_lane *lane, const struct rxe_burst *burst,
+			   struct sk_buff *skb)
+{
+	__skb_pull(skb, skb_transport_offset(skb) + sizeof(struct udphdr));
+	*rxe_arrival(skb) = (struct rxe_arrival) {
+		.net = lane->dev->net,
+		.ifindex = burst->path.interface,
+		.local = true,
+	};
+	if (rxe_inbox_add(&lane->loopback, skb, RXE_LOOPBACK_LIMIT))
+		return true;
+	kfree_skb_reason(skb, SKB_DROP_REASON_CPU_BACKLOG);
+	return false;
+}
+
+/* Returns false if a queue was full. Any other failure is a loss like one on the wire. */
+static bool rxe_send_network(struct rxe_lane *lane, const struct rxe_burst *burst,
+			     struct sk_buff *skb)
+{
+	int result;
+
+	skb_dst_set_noref(skb, lane->route.dst);
+	skb->priority = rt_tos2priority(burst->path.traffic_class);
+	if (rxe_is_ipv4(burst))
+		result = ip_local_out(lane->dev->net, NULL, skb);
+	else
+		result = ip6_local_out(lane->dev->net, NULL, skb);
+	if (result < 0 && result != -ENOBUFS)
+		rxe_host_count(lane->dev, RXE_COUNT_send_err, 1);
+	return result != NET_XMIT_DROP && result != -ENOBUFS;
+}
+
+u32 rxe_host_burst_send(struct rxe_lane *lane, const struct rxe_burst *burst, u32 count)
+{
+	struct rxe_sender *sender = this_cpu_ptr(rxe_senders);
+	struct rxe_span *span = sender->spans;
+	unsigned int sent = 0;
+
+	rcu_read_lock();
+	while (sent < count) {
+		struct sk_buff *skb = rxe_skb_take(sender, &span, count - sent);
+		unsigned int packets;
+
+		if (!skb)
+			break;
+		packets = skb_shinfo(skb)->gso_segs;
+		rxe_push_udp(skb, burst);
+		rxe_push_ip(skb, burst, burst->first_id + sent);
+		if (!(sender->dst ? rxe_send_network(lane, burst, skb) :
+				    rxe_send_local(lane, burst, skb)))
+			break;
+		sent += packets;
+	}
+	rcu_read_unlock();
+
+	while (sender->span_count)
+		put_page(sender->spans[--sender->span_count].page);
+	return sent;
+}
+
+int rxe_tx_init(void)
+{
+	rxe_senders = alloc_percpu(struct rxe_sender);
+	return rxe_senders ? 0 : -ENOMEM;
+}
+
+void rxe_tx_exit(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		rxe_pool_empty(&per_cpu_ptr(rxe_senders, cpu)->pool);
+	free_percpu(rxe_senders);
+}
