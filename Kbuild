@@ -52,6 +52,11 @@ cxx-drop := -std=% -fms-extensions -fplan9-extensions -W%strict-prototypes \
 cxx-add  := -std=gnu++20 -ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics \
 	-fno-use-cxa-atexit -g1 -I$(src)/core-cpp
 
+ifdef CONFIG_ARM64
+# Otherwise every atomic operation is a call into libgcc.
+cxx-add += -mno-outline-atomics
+endif
+
 cmd_engine       = $(cmd_cc_o_c)
 cmd_check_engine = $(CONFIG_SHELL) $(src)/kernel/compat/check-engine $@
 
