@@ -55,7 +55,8 @@ def test_qperf(pair):
 @pytest.mark.parametrize("transport", ["rc", "ud"])
 def test_ucx_perftest(pair, transport):
     server, client = (
-        f"env UCX_TLS={transport} UCX_NET_DEVICES={host.device}:1 ucx_perftest" for host in pair.hosts[::-1]
+        f"{host.own_mounts} env UCX_TLS={transport} UCX_NET_DEVICES={host.device}:1 ucx_perftest"
+        for host in pair.hosts[::-1]
     )
     client += f" {pair.server.ipv4} -t tag_bw -s 70001 -n 50 -w 5"
     assert "Final:" in pair.converse(server, client, UCX_PORT)
@@ -65,7 +66,8 @@ def test_ucx_perftest(pair, transport):
 @pytest.mark.parametrize("provider", ["verbs -e msg", "verbs;ofi_rxm -e rdm"], ids=["verbs", "rxm"])
 def test_fi_pingpong(pair, provider):
     server, client = (
-        f"fi_pingpong -p {provider} -d {host.device} -c -I 10 -S 70001" for host in pair.hosts[::-1]
+        f"{host.own_mounts} fi_pingpong -p {provider} -d {host.device} -c -I 10 -S 70001"
+        for host in pair.hosts[::-1]
     )
     assert "=10" in pair.converse(server, f"{client} {pair.server.ipv4}", LIBFABRIC_PORT)
 
@@ -73,11 +75,12 @@ def test_fi_pingpong(pair, provider):
 @pytest.mark.slow
 def test_open_mpi_allreduce_over_ucx(one_device):
     host = one_device.client
+    allreduce = tools.program("allreduce")
     # Open MPI only considers UCX for devices named mlx*, and UCX would prefer shared memory.
     choice = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
     choice += f" -x UCX_TLS=rc,self -x UCX_NET_DEVICES={host.device}:1"
     output = host.run(
-        f"mpirun --allow-run-as-root --oversubscribe -n 2 {choice} {tools.program('allreduce')}",
+        f"{host.own_mounts} mpirun --allow-run-as-root --oversubscribe -n 2 {choice} {allreduce}",
         300,
     )
     assert output.count("has the right sums") == 2

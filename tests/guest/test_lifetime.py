@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from lab import memory, tools
-from lab.network import DEVICES
+from lab.host import DEVICES
 from lab.process import wait_until
 
 REMOVALS = {

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from lab import tools
-from lab.network import DEVICES
+from lab.host import DEVICES
 from lab.process import wait_until
 
 IN_TREE_COUNTERS = {

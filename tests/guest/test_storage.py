@@ -82,16 +82,14 @@ def test_nfs_stores_what_fio_writes(pair, tmp_path):
         rpc.nfsd --no-nfs-version 3 --grace-time 10 --lease-time 10 --rdma=20049 2
         rpc.mountd --foreground --no-nfs-version 3
         """
-    server = pair.server.serve(f"sh -ec {shlex.quote(serve)}", None)
+    use = f"""
+        mount -t nfs -o vers=4.2,proto=rdma,port=20049 {pair.server.ipv4}:/ {tmp_path}/mount
+        trap 'umount {tmp_path}/mount' EXIT
+        {storage.FIO} --filename={tmp_path}/mount/file
+        """
+    server = pair.server.serve(f"{pair.server.own_mounts} sh -ec {shlex.quote(serve)}", None)
     try:
-        storage.script(
-            pair.client,
-            f"""
-            mount -t nfs -o vers=4.2,proto=rdma,port=20049 {pair.server.ipv4}:/ {tmp_path}/mount
-            trap 'umount {tmp_path}/mount' EXIT
-            {storage.FIO} --filename={tmp_path}/mount/file
-            """,
-        )
+        pair.client.run(f"{pair.client.own_mounts} sh -ec {shlex.quote(use)}")
     finally:
         server.stop(signal.SIGTERM)
     assert pair.server.counters()["rcvd_bytes"] > 8 << 20

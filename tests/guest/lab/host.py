@@ -1,20 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """A host: somewhere to run commands, with one RDMA link that the tests care about."""
 
+import contextlib
+import ipaddress
 import json
 import os
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .process import PATIENCE, CommandFailed, Process, wait_until
 
+DEVICES = Path("/sys/class/infiniband")
 PROGRAMS = Path(os.environ.get("RXE_BIN", "."))
 
 
 @dataclass
 class Host:
-    prefix: list[str]  # what runs a command there
+    prefix: list[str]  # what runs a command there, if it is another guest
     processes: list[Process] = field(default_factory=list, repr=False)
     namespace: str = ""
     interface: str = ""
@@ -22,9 +26,28 @@ class Host:
     ipv4: str = ""
     ipv6: str = ""
 
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        """Sockets and processes that are made meanwhile belong to the host's namespace."""
+        if not self.namespace:
+            yield
+            return
+        with open("/proc/thread-self/ns/net") as home, open(f"/run/netns/{self.namespace}") as away:
+            os.setns(away)
+            try:
+                yield
+            finally:
+                os.setns(home)
+
+    @property
+    def own_mounts(self) -> str:
+        """Starts a command that needs the namespace's own /sys, or mounts that go when it ends."""
+        return f"ip netns exec {self.namespace}"
+
     def start(self, command: str, text: str = "") -> Process:
         """Start a command with text as its input. Words split as in a shell, but none runs."""
-        process = Process([*self.prefix, *shlex.split(command)], text)
+        with self.entered():
+            process = Process([*self.prefix, *shlex.split(command)], text)
         self.processes.append(process)
         return process
 
@@ -49,12 +72,9 @@ class Host:
 
     def gids(self) -> dict[str, int]:
         """The index of each address in the device's GID table."""
-        table = {}
-        for line in self.run(f"ibv_devinfo -v -d {self.device}").splitlines():
-            if line.lstrip().startswith("GID["):
-                index, address = line.split("[")[1].split("]:")
-                table[address.split(",")[0].strip().removeprefix("::ffff:")] = int(index)
-        return table
+        files = " ".join(f"{DEVICES}/{self.device}/ports/1/gids/{index}" for index in range(16))
+        gids = map(ipaddress.IPv6Address, self.run(f"cat {files}").split())
+        return {str(gid.ipv4_mapped or gid): index for index, gid in enumerate(gids) if int(gid)}
 
     def gid_index(self, family: str = "ipv4") -> int:
         return self.gids()[self.address(family)]

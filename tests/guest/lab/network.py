@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
-from .host import Host, Pair
+from .host import DEVICES, Host, Pair
 from .process import Process
 
-DEVICES = Path("/sys/class/infiniband")
 KERNEL = tuple(int(number) for number in os.uname().release.split(".")[:2])
 
 # Before Linux 7.3 device names are global, so no two links share one.
@@ -45,7 +44,7 @@ class Lab(contextlib.AbstractContextManager["Lab"]):
         name = f"host{next(_numbers)}"
         self.root.run(f"ip netns add {name}")
         self._namespaces.append(name)
-        host = Host(["ip", "netns", "exec", name], self._processes, namespace=name)
+        host = Host([], self._processes, namespace=name)
         host.ip("link set lo up")
         return host
 

@@ -2,10 +2,8 @@
 """RoCEv2 packets as scapy sees them: capturing a link, and playing one end of a connection."""
 
 import contextlib
-import os
 import socket
 import struct
-from collections.abc import Iterator
 from typing import Any
 
 from pyverbs import enums
@@ -28,22 +26,11 @@ WRITE_ONLY, ACKNOWLEDGE, ATOMIC_ACKNOWLEDGE, FETCH_ADD, CNP = 0x0A, 0x11, 0x12, 
 ETH_P_ALL, SO_RCVBUFFORCE = 3, 33
 
 
-@contextlib.contextmanager
-def inside(host: Host) -> Iterator[None]:
-    """Sockets that are made meanwhile belong to the host's namespace."""
-    with open("/proc/self/ns/net") as home, open(f"/run/netns/{host.namespace}") as away:
-        os.setns(away)
-        try:
-            yield
-        finally:
-            os.setns(home)
-
-
 class Tap(contextlib.AbstractContextManager["Tap"]):
     """A host's interface at the level of frames."""
 
     def __init__(self, host: Host) -> None:
-        with inside(host) if host.namespace else contextlib.nullcontext():
+        with host.entered():
             self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(ETH_P_ALL))
         self._socket.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 64 << 20)
         self._socket.bind((host.interface, ETH_P_ALL))
@@ -58,7 +45,8 @@ class Tap(contextlib.AbstractContextManager["Tap"]):
     def receive(self, seconds: float = PATIENCE) -> Packet:
         """The next RoCE frame in either direction."""
         self._socket.settimeout(seconds)
-        while BTH not in (frame := Ether(self._socket.recv(1 << 17))):
+        # An ICMP error quotes a BTH too, but not inside a UDP layer.
+        while BTH not in (frame := Ether(self._socket.recv(1 << 17))) or UDP not in frame:
             pass
         return frame
 

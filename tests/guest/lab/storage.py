@@ -25,6 +25,7 @@ def export_disk(host: Host) -> None:
         host,
         f"""
         [ -d /sys/module/nvmet_rdma ] || modprobe -a brd nvmet_rdma
+        [ -d /sys/kernel/config/nvmet ] || mount -t configfs configfs /sys/kernel/config
         cd /sys/kernel/config/nvmet
         mkdir -p ports/1 subsystems/{SUBSYSTEM}/namespaces/1
         cd subsystems/{SUBSYSTEM}

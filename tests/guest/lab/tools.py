@@ -20,7 +20,7 @@ def start_traffic(pair: Pair, options: str = "", family: str = "ipv4") -> Proces
     client, server = (
         f"--device {host.device} --source {host.address(family)}" for host in (pair.client, pair.server)
     )
-    if any(host.prefix == ["on-peer"] for host in pair.hosts):
+    if any(host.prefix for host in pair.hosts):
         pair.server.start(f"{program('traffic')} {server} --listen")
         far_end = f"--connect {pair.server.ipv4}"
     else:
