@@ -166,6 +166,8 @@ static inline int rxe_respond(struct ib_udata *udata, const void *response, size
 extern const struct ib_device_ops rxe_ah_ops;
 extern const struct ib_device_ops rxe_counter_ops;
 extern const struct ib_device_ops rxe_cq_ops;
+extern const struct ib_device_ops rxe_dm_ops;
+extern const struct ib_device_ops rxe_dmabuf_ops;
 extern const struct ib_device_ops rxe_domain_ops;
 extern const struct ib_device_ops rxe_fast_mr_ops;
 extern const struct ib_device_ops rxe_mr_ops;

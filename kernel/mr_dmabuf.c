@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Regions on a dma-buf. The device does no DMA, so it does not attach to the buffer:
+ * it has the exporter map it for the CPU, which also keeps it from moving.
+ */
+#include <linux/dma-buf.h>
+#include <linux/iosys-map.h>
+#include <linux/module.h>
+
+#include "rxe.h"
+
+/* MODULE_IMPORT_NS() takes a string only from Linux 6.13. */
+MODULE_INFO(import_ns, "DMA_BUF");
+
+struct rxe_dmabuf {
+	struct dma_buf *buffer;
+	struct iosys_map map;
+};
+
+static void rxe_dmabuf_release(void *owner)
+{
+	struct rxe_dmabuf *dmabuf = owner;
+
+	if (iosys_map_is_set(&dmabuf->map))
+		dma_buf_vunmap_unlocked(dmabuf->buffer, &dmabuf->map);
+	dma_buf_put(dmabuf->buffer);
+	kfree(dmabuf);
+}
+
+static int rxe_dmabuf_map(struct rxe_dmabuf *dmabuf, u64 offset, u64 length, int access)
+{
+	struct dma_buf *buffer = dmabuf->buffer;
+	int err;
+
+	if (!length || offset > buffer->size || length > buffer->size - offset)
+		return -EINVAL;
+	/* A region grants no more than mmap() of the same descriptor would. */
+	if (!(buffer->file->f_mode & FMODE_READ) ||
+	    (ib_access_writable(access) && !(buffer->file->f_mode & FMODE_WRITE)))
+		return -EACCES;
+	if (!buffer->ops->vmap)
+		return -EOPNOTSUPP;
+
+	err = dma_buf_vmap_unlocked(buffer, &dmabuf->map);
+	if (err)
+		return err;
+	/* Memory behind a bus takes neither plain loads and stores nor atomics. */
+	return dmabuf->map.is_iomem ? -EOPNOTSUPP : 0;
+}
+
+static struct ib_mr *rxe_reg_dmabuf_mr(struct ib_pd *pd, u64 offset, u64 length, u64 iova, int fd,
+				       int access, RXE_AFTER_DMAH(struct uverbs_attr_bundle *attrs))
+{
+	struct dma_buf *buffer = dma_buf_get(fd);
+	struct rxe_backing backing;
+	struct rxe_dmabuf *dmabuf;
+	int err;
+
+	if (IS_ERR(buffer))
+		return ERR_CAST(buffer);
+	dmabuf = kzalloc_obj(*dmabuf, GFP_KERNEL_ACCOUNT);
+	if (!dmabuf) {
+		dma_buf_put(buffer);
+		return ERR_PTR(-ENOMEM);
+	}
+
+	dmabuf->buffer = buffer;
+	err = rxe_dmabuf_map(dmabuf, offset, length, access);
+	if (err) {
+		rxe_dmabuf_release(dmabuf);
+		return ERR_PTR(err);
+	}
+
+	backing = (struct rxe_backing) {
+		.memory = {
+			.kind = RXE_MEMORY_LINEAR,
+			.base = dmabuf->map.vaddr,
+			.offset = offset,
+			.iova = iova,
+			.length = length,
+		},
+		.release = rxe_dmabuf_release,
+		.owner = dmabuf,
+	};
+	return rxe_mr_create(pd, access, &backing);
+}
+
+const struct ib_device_ops rxe_dmabuf_ops = {
+	.reg_user_mr_dmabuf = rxe_reg_dmabuf_mr,
+};
