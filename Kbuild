@@ -19,14 +19,14 @@ ccflags-y += -I$(src)/kernel -I$(obj)/kernel/compat
 ldflags-y += --force-group-allocation
 
 # The engine keeps room for a spinlock_t, which these options make large.
-ifneq ($(CONFIG_DEBUG_SPINLOCK)$(CONFIG_DEBUG_LOCK_ALLOC)$(CONFIG_PREEMPT_RT),)
-ccflags-y += -DRXE_LOCK_WORDS=20
+ifneq ($(CONFIG_DEBUG_SPINLOCK)$(CONFIG_DEBUG_LOCK_ALLOC),)
+ccflags-y += -DRXE_LOCK_WORDS=10
 endif
 
 # What the kernel and the compiler offer
 
 needed  := 64BIT INET INFINIBAND_USER_ACCESS INFINIBAND_VIRT_DMA MMU_NOTIFIER NETFILTER \
-	NET_UDP_TUNNEL
+	NET_UDP_TUNNEL IPV6
 missing := $(strip $(foreach option,$(needed),$(if $(CONFIG_$(option)),,CONFIG_$(option))))
 has-cxx  = $(shell $(CC) -x c++ -std=gnu++20 -ffreestanding -include span -E /dev/null \
 		>/dev/null 2>&1 && echo y)
@@ -37,6 +37,7 @@ quiet_cmd_probe = PROBE   $(KERNELRELEASE)
 
 $(obj)/$(probed): $(src)/kernel/compat/probes.c $(objtree)/include/generated/autoconf.h FORCE
 	$(if $(missing),$(error rdma_rxe: this kernel was built without $(missing)))
+	$(if $(CONFIG_PREEMPT_RT),$(error rdma_rxe: real-time kernels are not supported))
 	$(if $(has-cxx),,$(error rdma_rxe: $(CC) cannot compile C++20: install the matching g++))
 	$(call if_changed,probe)
 

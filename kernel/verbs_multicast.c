@@ -20,7 +20,7 @@ static int rxe_set_membership(struct rxe_dev *dev, const struct in6_addr *group,
 		return -ENODEV;
 
 	if (!ipv6_addr_v4mapped(group)) {
-		if (!IS_ENABLED(CONFIG_IPV6) || !__in6_dev_get(netdev))
+		if (!__in6_dev_get(netdev))
 			return -EAFNOSUPPORT;
 		return member ? ipv6_dev_mc_inc(netdev, group) : ipv6_dev_mc_dec(netdev, group);
 	}

@@ -58,7 +58,7 @@ static inline void rxe_flowi4_set_tos(struct flowi4 *flow, u8 tos)
 
 static inline struct dst_entry *rxe_ip6_dst_lookup(struct net *net, struct flowi6 *flow)
 {
-	if (!IS_ENABLED(CONFIG_IPV6) || !ipv6_mod_enabled())
+	if (!ipv6_mod_enabled())
 		return ERR_PTR(-EAFNOSUPPORT);
 	return ip6_dst_lookup_flow(net, NULL, flow, NULL);
 }
