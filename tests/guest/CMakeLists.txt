@@ -60,6 +60,7 @@ target_link_libraries(allreduce PRIVATE PkgConfig::MPI)
 add_verbs_tests(verbs_tests
     verbs/completion_test.cpp
     verbs/datagram_test.cpp
+    verbs/diagnosis_test.cpp
     verbs/limits_test.cpp
     verbs/paging_test.cpp
     verbs/refusal_test.cpp

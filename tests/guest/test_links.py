@@ -69,8 +69,13 @@ def test_each_refusal_has_its_own_errno_and_one_log_line(lab, host, kernel_log):
     in_use, _ = refusal(host, "eth0")
     assert "File exists" in in_use
 
+    host.ip("link add upper link eth0 type macvlan")
+    stacked, _ = refusal(host, "upper")
+    assert "busy" in stacked
+
     host.ip("link add tiny mtu 200 type dummy")
     unsuitable, _ = refusal(host, "tiny")
+    assert "Wrong medium type" in unsuitable
 
     other = lab.cabled().client
     squatter = other.start("socat -u UDP4-RECV:4791 /dev/null")
@@ -78,7 +83,6 @@ def test_each_refusal_has_its_own_errno_and_one_log_line(lab, host, kernel_log):
     taken, line = refusal(other, "eth0")
     assert "Address already in use" in taken
     assert "4791" in line
-    assert len({in_use, unsuitable, taken}) == 3
 
     squatter.stop()
     lab.add_link(other)

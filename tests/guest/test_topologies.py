@@ -10,7 +10,7 @@ import pytest
 from lab import tools
 from lab.host import Pair
 from lab.network import KERNEL
-from lab.process import CommandFailed, wait_until
+from lab.process import wait_until
 
 DATA = "--op all --size 20001 --count 14"
 needs_any_netdev = pytest.mark.skipif(
@@ -111,16 +111,12 @@ def test_link_on_the_parent_with_the_address_on_a_vlan(pair):
     tools.rping(pair)
 
 
-def test_link_on_the_vlan_itself_works_or_is_refused(lab, kernel_log):
+def test_link_on_the_vlan_itself(lab):
     pair = lab.cabled()
     add_vlans(pair)
-    try:
-        for host in pair.hosts:
-            lab.add_link(host)
-    except CommandFailed:
-        assert len(kernel_log.take("VLAN")) == 1
-    else:
-        assert_crosses(pair, "vlan7")
+    for host in pair.hosts:
+        lab.add_link(host)
+    assert_crosses(pair, "vlan7")
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ What (sizes take K, M and G):
   --depth N            messages in flight over all connections (16)
   --round N            pause to check memory every N messages (the depth, which checks every byte)
   --on-demand          page the memory on demand
+  --linger             stay after a failed request, so that the queue pairs can be inspected
   --json               print the result as JSON
 
 Path:
@@ -163,6 +164,8 @@ Options parse(const std::vector<std::string>& arguments)
             options.listen = true;
         else if (name == "--json")
             options.json = true;
+        else if (name == "--linger")
+            options.plan.linger = true;
         else if (name == "--on-demand")
             options.plan.on_demand = true;
         else if (++i < arguments.size())

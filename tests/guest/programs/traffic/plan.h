@@ -48,6 +48,7 @@ struct Plan {
     uint32_t depth = 16;
     uint32_t first_psn = 0xffff00; // wraps after 256 packets
     bool on_demand = false;
+    bool linger = false;
     verbs::PathOptions path;
 
     [[nodiscard]] uint32_t slot(uint64_t message) const { return message % depth; }

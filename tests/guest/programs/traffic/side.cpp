@@ -2,7 +2,10 @@
 // What the requester and the responder have in common: connecting, and the contents of the slots.
 #include "programs/traffic/plan.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <iostream>
 #include <stdexcept>
 
 namespace traffic {
@@ -43,6 +46,10 @@ ibv_wc Side::next_completion() const
 {
     // A broken connection fails by itself. This only has to outlast 2 GiB under emulation.
     const ibv_wc completion = cq.wait(std::chrono::minutes(15));
+    if (plan.linger && completion.status != IBV_WC_SUCCESS) {
+        std::cerr << "traffic: lingering after " << ibv_wc_status_str(completion.status) << '\n';
+        pause();
+    }
     verbs::require_success(completion);
     return completion;
 }
