@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The tests of the headline features and of the provider's verbs, and the manual's examples.
+cmake_path(SET checkout NORMALIZE ${PROJECT_SOURCE_DIR}/../..)
+include_directories(${checkout})
+
+add_verbs_tests(feature_tests flush_test.cpp handle_test.cpp unreliable_test.cpp window_test.cpp)
+add_verbs_program(feature_interop interop.cpp)
+foreach(example address_handles flush windows)
+    add_verbs_program(example_${example} ${checkout}/docs/examples/${example}.cpp)
+endforeach()
+
+# The rest needs the patched provider, and appears once scripts/provider has built it.
+set(stage ${checkout}/build/provider/stage/usr)
+file(GLOB librxe CONFIGURE_DEPENDS ${stage}/lib/*/librxe.so)
+if(librxe)
+    add_verbs_tests(provider_tests
+        ah_ex_test.cpp
+        clock_test.cpp
+        device_memory_test.cpp
+        dmabuf_test.cpp
+        domain_test.cpp
+        in_tree_test.cpp
+        mended_test.cpp
+        region_test.cpp
+        xrc_test.cpp)
+    add_verbs_program(example_ah_ex ${checkout}/docs/examples/ah_ex.cpp)
+    foreach(target provider_tests example_ah_ex)
+        target_include_directories(${target} SYSTEM PRIVATE ${stage}/include)
+        target_link_libraries(${target} PRIVATE ${librxe})
+        # They load the provider that the guest has installed, or fail.
+        set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON)
+    endforeach()
+endif()
