@@ -15,7 +15,7 @@ Need = Callable[[], object]
 
 MAIN_KERNELS = ("6.12", "7.3")
 WITH_STOCK_PROVIDER = ("tests/guest", "--ignore=tests/guest/features")
-QUICK, SLOW = "not slow and not peer", "slow and not peer"
+QUICK, SLOW = "not slow and not peer", "slow and not peer and not boot"
 
 
 @functools.cache
@@ -56,6 +56,9 @@ def guest_suites(kernel: str) -> Iterator[Suite]:
     large = ["--bare", "--memory", "5120", "--env", f"RXE_SELFTESTS={SELFTESTS}"]
     long = pytest(f"slow-{kernel}", kernel, large, *WITH_STOCK_PROVIDER, "-m", SLOW)
     yield replace(long, needs=[*long.needs, copy_selftests], slow=True)
+    for name, arguments in (("unusual", "ipv6.disable=1 swiotlb=force"), ("small", "mem=512M")):
+        options = ["--bare", "--memory", "3072", "--append", arguments]
+        yield slow(pytest(f"boot-{name}-{kernel}", kernel, options, *WITH_STOCK_PROVIDER, "-m", "boot"))
 
 
 def peer_suites(kernel: str) -> Iterator[Suite]:
@@ -86,6 +89,8 @@ def debug_suites() -> Iterator[Suite]:
     options = ["--bare", "--provider", "ours", "--memory", "3072"]
     yield checked(pytest("debug-lifetime", "debug", options, "tests/debug/test_lifetime.py"))
     yield checked(pytest("debug-misuse", "debug", options, "tests/debug/test_misuse.py"))
+    storage_and_verbs = ["tests/guest/test_storage.py", "tests/guest/test_verbs.py", "-m", QUICK]
+    yield checked(pytest("debug-verbs", "debug", options, *storage_and_verbs))
     yield checked(pyverbs("debug-pyverbs", "debug", "ours"))
 
 
