@@ -3,19 +3,12 @@
 #ifndef RXE_ODP_H
 #define RXE_ODP_H
 
-#include <linux/workqueue.h>
+#include <linux/types.h>
 
 struct rxe_backing;
+struct rxe_fault;
+struct rxe_lane;
 struct rxe_odp;
-
-/* The one page fault that a QP may be waiting for. */
-struct rxe_fault {
-	struct work_struct work;
-	struct rxe_odp *odp;
-	u64 address;
-	u64 length;
-	bool write;
-};
 
 /* odp_mirror.c */
 int rxe_odp_back(struct rxe_backing *backing, u64 start, u64 length, u64 iova);
@@ -26,7 +19,7 @@ long rxe_odp_populate(struct rxe_odp *odp, u64 address, u64 length, unsigned int
 /* odp_fault.c */
 int rxe_faults_init(void);
 void rxe_faults_exit(void);
-void rxe_fault_init(struct rxe_fault *fault);
-void rxe_fault_drain(struct rxe_fault *fault);
+struct rxe_fault *rxe_fault_create(struct rxe_lane *lane);
+void rxe_fault_abandon(struct rxe_fault *fault);
 
 #endif /* RXE_ODP_H */

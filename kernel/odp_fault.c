@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Bringing pages in: for a QP that has stalled on one, and ahead of time for ibv_advise_mr(). */
+#include <linux/kref.h>
 #include <linux/sched/signal.h>
 #include <linux/sizes.h>
 
@@ -7,6 +8,21 @@
 
 /* How far a fault reads ahead, within the message that caused it. */
 #define RXE_FAULT_AHEAD SZ_1M
+
+/*
+ * The one page fault that a QP may be waiting for. It can take for ever, on
+ * userfaultfd or a dead file server, so it outlives a QP that is destroyed.
+ */
+struct rxe_fault {
+	struct work_struct work;
+	struct kref references;	/* the QP's, and the queued work's */
+	struct mutex lock;	/* guards lane */
+	struct rxe_lane *lane;	/* NULL once the QP has gone */
+	struct rxe_odp *odp;
+	u64 address;
+	u64 length;
+	bool write;
+};
 
 /* A range that the engine has checked, with a reference to its mirror. */
 struct rxe_prefetch {
@@ -48,10 +64,17 @@ static int rxe_bring_in(struct rxe_odp *odp, u64 address, u64 length, unsigned i
 	return 0;
 }
 
+static void rxe_fault_free(struct kref *references)
+{
+	struct rxe_fault *fault = container_of(references, struct rxe_fault, references);
+
+	mutex_destroy(&fault->lock);
+	kfree(fault);
+}
+
 static void rxe_serve_fault(struct work_struct *work)
 {
-	struct rxe_qp *qp = container_of(work, struct rxe_qp, fault.work);
-	const struct rxe_fault *fault = &qp->fault;
+	struct rxe_fault *fault = container_of(work, struct rxe_fault, work);
 	unsigned int gup_flags = fault->write ? FOLL_WRITE : 0;
 	u64 length = min_t(u64, fault->length, RXE_FAULT_AHEAD);
 	long done;
@@ -62,16 +85,23 @@ static void rxe_serve_fault(struct work_struct *work)
 		rxe_bring_in(fault->odp, fault->address + done, length - done, gup_flags);
 	rxe_odp_put(fault->odp);
 
-	local_bh_disable();
-	rxe_engine_qp_fault_done(qp->lane.engine, done > 0);
-	local_bh_enable();
+	mutex_lock(&fault->lock);
+	if (fault->lane) {
+		local_bh_disable();
+		/* After EAGAIN the lane finds the page still absent, and asks again. */
+		rxe_engine_qp_fault_done(fault->lane->engine, done > 0 || done == -EAGAIN);
+		local_bh_enable();
+	}
+	mutex_unlock(&fault->lock);
+	kref_put(&fault->references, rxe_fault_free);
 }
 
 void rxe_host_page_fault(struct rxe_lane *lane, struct rxe_odp *odp, __u64 address, __u64 length,
 			 bool write)
 {
-	struct rxe_fault *fault = &rxe_lane_qp(lane)->fault;
+	struct rxe_fault *fault = rxe_lane_qp(lane)->fault;
 
+	kref_get(&fault->references);
 	fault->odp = rxe_odp_get(odp);
 	fault->address = address;
 	fault->length = length;
@@ -79,16 +109,26 @@ void rxe_host_page_fault(struct rxe_lane *lane, struct rxe_odp *odp, __u64 addre
 	queue_work(rxe_fault_queue, &fault->work);
 }
 
-void rxe_fault_init(struct rxe_fault *fault)
+struct rxe_fault *rxe_fault_create(struct rxe_lane *lane)
 {
+	struct rxe_fault *fault = kzalloc_obj(*fault, GFP_KERNEL_ACCOUNT);
+
+	if (!fault)
+		return NULL;
 	INIT_WORK(&fault->work, rxe_serve_fault);
+	kref_init(&fault->references);
+	mutex_init(&fault->lock);
+	fault->lane = lane;
+	return fault;
 }
 
-/* Call once the QP has stopped. */
-void rxe_fault_drain(struct rxe_fault *fault)
+/* Call once the QP has stopped. A fault that is under way goes on, and tells nobody. */
+void rxe_fault_abandon(struct rxe_fault *fault)
 {
-	if (cancel_work_sync(&fault->work))
-		rxe_odp_put(fault->odp);
+	mutex_lock(&fault->lock);
+	fault->lane = NULL;
+	mutex_unlock(&fault->lock);
+	kref_put(&fault->references, rxe_fault_free);
 }
 
 int rxe_host_prefetch(void *context, struct rxe_odp *odp, __u64 address, __u64 length)

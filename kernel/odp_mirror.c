@@ -13,7 +13,7 @@
 #include "rxe.h"
 
 #define RXE_ODP_BATCH		64	/* pages looked up at a time */
-#define RXE_ODP_PATIENCE	HZ	/* with a mapping that keeps changing */
+#define RXE_ODP_TRIES		16	/* on a mapping that keeps changing */
 #define RXE_ODP_WRITABLE	1UL	/* in an entry, below the page's address */
 
 struct rxe_odp {
@@ -119,12 +119,14 @@ static long rxe_odp_mirror(struct rxe_odp *odp, unsigned long first, long count,
 	struct mm_struct *mm = odp->notifier.mm;
 	struct page *pages[RXE_ODP_BATCH];
 	long entered = 0;
+	int locked = 1;
 	bool stale;
 
 	/* Unlike hmm_range_fault(), this refuses pages that the kernel must not touch. */
 	mmap_read_lock(mm);
-	count = get_user_pages_remote(mm, first << PAGE_SHIFT, count, gup_flags, pages, NULL);
-	mmap_read_unlock(mm);
+	count = get_user_pages_remote(mm, first << PAGE_SHIFT, count, gup_flags, pages, &locked);
+	if (locked)
+		mmap_read_unlock(mm);
 	if (count <= 0)
 		return count ?: -EFAULT;
 
@@ -147,9 +149,9 @@ static long rxe_odp_mirror(struct rxe_odp *odp, unsigned long first, long count,
 long rxe_odp_populate(struct rxe_odp *odp, u64 address, u64 length, unsigned int gup_flags)
 {
 	const struct interval_tree_node *watched = &odp->notifier.interval_tree;
-	unsigned long deadline = jiffies + RXE_ODP_PATIENCE;
 	struct mm_struct *mm = odp->notifier.mm;
 	struct mem_cgroup *memcg, *outer;
+	int tries = RXE_ODP_TRIES;
 	long count, done;
 
 	if (address < watched->start || address > watched->last)
@@ -165,14 +167,14 @@ long rxe_odp_populate(struct rxe_odp *odp, u64 address, u64 length, unsigned int
 	do {
 		done = rxe_odp_mirror(odp, address >> PAGE_SHIFT, count, gup_flags);
 		cond_resched();
-	} while (!done && time_before(jiffies, deadline));
+	} while (!done && --tries);
 
 	set_active_memcg(outer);
 	mem_cgroup_put(memcg);
 	mmput(mm);
 
 	if (done <= 0)
-		return done ?: -EBUSY;
+		return done ?: -EAGAIN;
 	return min_t(u64, done * PAGE_SIZE - offset_in_page(address), length);
 }
 

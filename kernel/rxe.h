@@ -97,7 +97,7 @@ struct rxe_qp {
 	struct rdma_ah_attr ah_attr;	/* for queries */
 	struct mutex modify_lock;	/* keeps ah_attr in step with the engine's path */
 	struct rxe_events events;
-	struct rxe_fault fault;
+	struct rxe_fault *fault;
 };
 
 /* The bytes behind a region, and how to let go of them. */

@@ -131,16 +131,19 @@ static int rxe_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struc
 	if (err)
 		return err;
 
+	qp->fault = rxe_fault_create(&qp->lane);
+	if (!qp->fault)
+		return -ENOMEM;
 	mutex_init(&qp->modify_lock);
 	rxe_lane_init(&qp->lane, dev);
 	rxe_qp_events_init(qp);
-	rxe_fault_init(&qp->fault);
 
 	err = rxe_create_rings(qp, &config, udata);
 	if (!err)
 		err = rxe_engine_qp_create(dev->engine, &qp->lane, &config, &qp->lane.engine);
 	if (err) {
 		rxe_destroy_rings(qp);
+		rxe_fault_abandon(qp->fault);
 		return err;
 	}
 
@@ -174,7 +177,7 @@ static int rxe_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	rxe_flush_if_evicted(qp);
 	rxe_engine_qp_stop(qp->lane.engine);
 
-	rxe_fault_drain(&qp->fault);
+	rxe_fault_abandon(qp->fault);
 	rxe_lane_drain(&qp->lane);
 	rxe_events_flush(&qp->events);
 

@@ -41,6 +41,11 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 	get_user_pages_remote(mm, start, count, flags, pages, NULL, locked)
 #endif
 
+#ifndef HAVE_DMA_BUF_VMAP_UNLOCKED
+#define dma_buf_vmap_unlocked dma_buf_vmap
+#define dma_buf_vunmap_unlocked dma_buf_vunmap
+#endif
+
 /* __assign_str() takes one argument or two, and cannot be probed outside a tracepoint. */
 #define rxe_assign_str(field, source) \
 	strscpy(__get_str(field), source, __get_dynamic_array_len(field))

@@ -4,6 +4,7 @@
  * Each #line names a probe, so that its errors carry that name; `probe` then
  * defines the names that drew none.
  */
+#include <linux/dma-buf.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
 #include <linux/udp.h>
@@ -28,6 +29,9 @@ HAS(hrtimer_setup);
 
 #line 1 "HAVE_GUP_WITHOUT_VMAS"
 HAS(get_user_pages_remote(NULL, 0, 0, 0, NULL, NULL));
+
+#line 1 "HAVE_DMA_BUF_VMAP_UNLOCKED"
+HAS(dma_buf_vmap_unlocked);
 
 #line 1 "HAVE_FLOWI4_DSCP"
 MEMBER(flowi4, flowi4_dscp);
