@@ -2,6 +2,7 @@
 #include "transport/work_request.hpp"
 
 #include "abi/engine.h"
+#include "wire/network.hpp"
 
 namespace rxe {
 namespace {
