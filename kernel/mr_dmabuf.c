@@ -49,7 +49,8 @@ static int rxe_dmabuf_map(struct rxe_dmabuf *dmabuf, u64 offset, u64 length, int
 }
 
 static struct ib_mr *rxe_reg_dmabuf_mr(struct ib_pd *pd, u64 offset, u64 length, u64 iova, int fd,
-				       int access, RXE_AFTER_DMAH(struct uverbs_attr_bundle *attrs))
+				       int access,
+				       RXE_AFTER_DMAH(struct rxe_dmabuf_command *command))
 {
 	struct dma_buf *buffer = dma_buf_get(fd);
 	struct rxe_backing backing;

@@ -126,6 +126,12 @@ static inline void rxe_claim_port_events(struct ib_device *ibdev)
 #define RXE_AFTER_DMAH(parameter) parameter
 #endif
 
+#ifdef HAVE_IB_DMABUF_UDATA
+#define rxe_dmabuf_command ib_udata
+#else
+#define rxe_dmabuf_command uverbs_attr_bundle
+#endif
+
 #ifdef HAVE_IB_RESIZE_USER_CQ
 #define rxe_cqe_count unsigned int
 #else

@@ -61,6 +61,11 @@ HAS(ops.resize_user_cq);
 static_assert(__same_type(*ops.create_cq, int (struct ib_cq *, const struct ib_cq_init_attr *,
 					       struct uverbs_attr_bundle *)));
 
+#line 1 "HAVE_IB_DMABUF_UDATA"
+static_assert(__same_type(*ops.reg_user_mr_dmabuf,
+			  struct ib_mr *(struct ib_pd *, u64, u64, u64, int, int,
+					 struct ib_udata *)));
+
 #line 1 "HAVE_IB_FLUSH"
 static_assert(IB_ACCESS_FLUSH_GLOBAL && IB_DEVICE_ATOMIC_WRITE);
 
