@@ -5,13 +5,23 @@ import re
 import time
 from pathlib import Path
 
-from .common import BUILD, CHECKOUT, JOBS, RigError, fingerprint, locked, step
+from .common import BUILD, CACHE, CHECKOUT, JOBS, Command, RigError, fingerprint, locked, step
 from .kernel import Kernel
 from .root import guest_root
 
 MODULE_FOLDERS = ("kernel", "core-cpp", "uapi")
 KBUILD_OUTPUT = re.compile(r"^\.|\.(o|ko|mod|mod\.c|d|order|symvers)$")
 WARNING = re.compile(r"\bwarning:", re.IGNORECASE)
+
+# Every checkout builds under one name, so that ccache, where a root has it, serves them all.
+COMPILER_CACHE = CACHE / "ccache"
+CACHED_MAKE = """
+mkdir /tmp/rxe-cpp
+mount --bind "$1" /tmp/rxe-cpp
+export CCACHE_DIR="$2" PATH="/usr/lib/ccache:$PATH"
+shift 2
+exec "$@" M=/tmp/rxe-cpp modules
+"""
 
 
 def sources(*folders: str) -> list[Path]:
@@ -48,13 +58,15 @@ def build_module(kernel: Kernel, with_kunit: bool = False) -> Path:
             return module
         stamp.unlink(missing_ok=True)
         mirror(files, folder)
+        COMPILER_CACHE.mkdir(exist_ok=True)
         start = time.time()
-        make = ["make", f"-j{JOBS}", "-C", str(kernel.headers), f"M={folder}", "KCFLAGS=-Werror"]
+        make = ["make", f"-j{JOBS}", "-C", str(kernel.headers), "KCFLAGS=-Werror"]
         make += ["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"] if kernel.arm64 else []
         make += ["RXE_KUNIT=1"] if with_kunit else []
         log = folder / "build.log"
         try:
-            command = kernel.builder.command([*make, "modules"], shared=kernel.shared)
+            script: Command = ["sh", "-ec", CACHED_MAKE, "sh", folder, COMPILER_CACHE, *make]
+            command = kernel.builder.command(script, shared=[COMPILER_CACHE, *kernel.shared])
             step(f"building the module for {kernel.release}", command, log)
         finally:
             warnings = [line for line in log.read_text().splitlines() if WARNING.search(line)]

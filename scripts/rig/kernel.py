@@ -30,10 +30,10 @@ class Kernel:
 
 def find_kernel(name: str) -> Kernel:
     if name == "6.1":
-        BOOKWORM.require(["g++", "make", "kmod", "xz-utils"])
+        BOOKWORM.require(["g++", "make", "kmod", "mount", "xz-utils"])
         return debian_kernel(name, BOOKWORM)
     if name == "6.12-arm64":
-        CROSS_TO_ARM64.require(["g++-aarch64-linux-gnu", "make", "kmod", "pahole", "xz-utils"])
+        CROSS_TO_ARM64.require(["g++-aarch64-linux-gnu", "make", "kmod", "mount", "pahole", "xz-utils"])
         kernel = debian_kernel("6.12", CROSS_TO_ARM64, "arm64")
         version = kernel.release.removesuffix("-arm64")
         CROSS_TO_ARM64.require([f"linux-headers-{version}-common", f"linux-kbuild-{version}"])

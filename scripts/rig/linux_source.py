@@ -61,6 +61,6 @@ def debug_tree() -> Path:
         make("configuring the debug kernel", f"KCONFIG_ALLCONFIG={CONFIG}", "allnoconfig")
         if refused := sorted(set(wanted) - set(read_list(tree / ".config"))):
             raise RigError(f"the debug kernel's configuration does not take {' '.join(refused)}")
-        make("building the debug kernel (once; some 15 minutes on two cores)", "bzImage", "modules")
+        make("building the debug kernel (once; a quarter of an hour on two cores)", "bzImage", "modules")
         stamp.write_text("\n".join(wanted))
     return tree

@@ -43,6 +43,8 @@ class Machine:
             arguments.append("console=ttyAMA0")
         else:
             board = [tool("qemu-system-x86_64"), "-cpu", EMULATED_X86 if self.emulated else "host"]
+            # The default board routes interrupts by an ACPI loop that takes minutes under KASAN.
+            board += ["-machine", "q35"]
             board += ["-device", "vmgenid"]  # reseeds the random numbers of a resumed guest
             arguments.append(X86_ARGUMENTS)
         if self.counted:
