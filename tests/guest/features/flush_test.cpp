@@ -84,7 +84,7 @@ TEST_F(Flush, QueuePairWithoutTheRight)
 {
     const Connection plain{near, far, flushing};
     post_flush(plain.client.qp, region.remote(), page);
-    EXPECT_NE(plain.client.cq.wait().status, IBV_WC_SUCCESS);
+    EXPECT_EQ(plain.client.cq.wait().status, IBV_WC_REM_ACCESS_ERR);
     EXPECT_EQ(plain.server.qp.state(), IBV_QPS_ERR);
 }
 

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The engine and its native tests, in one flavour per build folder. tests/run-native drives this.
+cmake_minimum_required(VERSION 3.18)
+project(rxe_native_tests CXX)
+
+set(RXE_FLAVOUR asan CACHE STRING "asan, tsan, fuzz, coverage, checked or release")
+set(RXE_ENGINE_DIR ${CMAKE_CURRENT_SOURCE_DIR}/../core-cpp CACHE PATH "The engine under test")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+
+set(optimise -O1)
+set(address_sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+if(RXE_FLAVOUR STREQUAL asan)
+    set(everywhere ${address_sanitizers})
+elseif(RXE_FLAVOUR STREQUAL tsan)
+    set(everywhere -fsanitize=thread)
+elseif(RXE_FLAVOUR STREQUAL fuzz)
+    set(everywhere ${address_sanitizers})
+    set(engine_only -fsanitize=fuzzer-no-link)
+elseif(RXE_FLAVOUR STREQUAL coverage)
+    set(engine_only -fprofile-instr-generate -fcoverage-mapping)
+    add_link_options(-fprofile-instr-generate)
+elseif(RXE_FLAVOUR STREQUAL release)
+    set(optimise -O2)
+elseif(NOT RXE_FLAVOUR STREQUAL checked)
+    message(FATAL_ERROR "Unknown RXE_FLAVOUR: ${RXE_FLAVOUR}")
+endif()
+add_compile_options(${optimise} -g1 -Wall -Wextra -Werror ${everywhere})
+add_link_options(${everywhere})
+
+find_package(GTest REQUIRED)
+find_package(benchmark REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+
+# File by file, so that each includes what it uses. The module compiles them as one.
+file(GLOB engine_sources CONFIGURE_DEPENDS ${RXE_ENGINE_DIR}/*/*.cpp)
+add_library(engine OBJECT ${engine_sources})
+target_include_directories(engine PUBLIC ${RXE_ENGINE_DIR})
+target_compile_options(engine PRIVATE -ffreestanding -fno-exceptions -fno-rtti ${engine_only})
+if(RXE_FLAVOUR STREQUAL release)
+    set_target_properties(engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+else()
+    target_compile_definitions(engine PRIVATE RXE_ASSERTS)
+endif()
+
+# Test code is compiled in batches, because its headers cost more than it does.
+function(glob_sources target folder)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    target_sources(${target} PRIVATE ${sources})
+    if(RXE_BATCHES)
+        set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+    endif()
+endfunction()
+option(RXE_BATCHES "Compile test code in unity batches" OFF)
+
+add_library(support STATIC)
+glob_sources(support support)
+target_include_directories(support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(support PUBLIC engine ZLIB::ZLIB Threads::Threads)
+
+add_executable(unit)
+glob_sources(unit unit)
+target_compile_options(unit PRIVATE -O0)
+target_link_libraries(unit support GTest::gtest_main)
+
+add_executable(sim)
+glob_sources(sim sim)
+target_link_libraries(sim support)

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Packets into live QPs of every type. Each has a valid ICRC, so that it gets past that check.
+#include "fuzz/arena.h"
+
+namespace native::fuzz {
+namespace {
+
+constexpr u32 peer_qpn = 0x999;
+
+u8 transport_of(const Qp& qp)
+{
+    switch (qp.config.type) {
+    case RXE_QP_RC:
+        return 0;
+    case RXE_QP_UC:
+        return op::uc;
+    case RXE_QP_UD:
+        return op::ud;
+    default:
+        return op::xrc;
+    }
+}
+
+// `ahead` is the number of packets that are waiting to be delivered before it.
+Packet make_packet(Arena& arena, const Qp& qp, u32 ahead)
+{
+    Input& in = arena.in;
+    const rxe_segment range = arena.range();
+    Packet packet;
+    packet.opcode = in.rarely() ? in.pick<u8>({op::cnp, in.byte()}) : transport_of(qp) | in.below(32);
+    const u32 expected = packet.is_response() ? qp.status().unacknowledged_psn : qp.attributes().receive_psn;
+    packet.psn = in.around(expected + ahead) & psn_mask;
+    packet.qpn = in.rarely() ? in.pick({multicast_qpn, 1U, in.word()}) : qp.number();
+    packet.ack_request = packet.solicited = in.flag();
+    packet.qkey = in.around(default_qkey);
+    packet.srq = in.around(arena.xrc_srq.number());
+    packet.flush = in.around(in.pick({0x01U, 0x02U, 0x13U}));
+    packet.address = range.addr;
+    packet.key = packet.immediate = range.key;
+    packet.length = range.length;
+    packet.syndrome = in.flag() ? in.byte() : syndrome::ack;
+    const u32 size = in.pick({0U, Arena::mtu, range.length % Arena::mtu});
+    packet.payload = Bytes(in.around(size) % (RXE_MAX_PACKET + 64), 0x77);
+    return packet;
+}
+
+Frame make_frame(Arena& arena, const Packet& packet, const Gid& group)
+{
+    Input& in = arena.in;
+    Frame frame = build({.source = arena.peer,
+                         .destination = packet.qpn == multicast_qpn ? group : arena.node.address,
+                         .traffic_class = static_cast<u8>(in.rarely() ? 3 : 2)},
+                        packet);
+    while (in.rarely())
+        frame.data[in.below(std::min<u64>(frame.data.size(), 64))] = in.byte();
+    if (in.rarely())
+        frame.data = part(frame.data, 0, in.below(frame.data.size()));
+    frame.seal();
+    return frame;
+}
+
+void run(Arena& arena)
+{
+    Input& in = arena.in;
+    const Gid group = is_ipv4(arena.peer) ? ipv4_group(1) : ipv6_group(1);
+    std::deque<Qp> qps;
+    arena.add_qps(qps);
+    for (const Qp& qp : qps)
+        qp.connect(arena.peer, peer_qpn, Arena::settings);
+    check(qps.back().attach(group));
+
+    std::vector<Frame> burst;
+    while (!in.empty()) {
+        Qp& qp = qps[in.below(qps.size())];
+        const u32 choice = in.below(16);
+        if (choice < 10) {
+            burst.push_back(make_frame(arena, make_packet(arena, qp, static_cast<u32>(burst.size())), group));
+            if (choice < 7 || burst.size() == RXE_MAX_BURST)
+                arena.node.receive(std::exchange(burst, {}));
+        } else if (choice < 12) {
+            arena.post_send(qp, qp.number());
+        } else if (choice < 14) {
+            arena.post_receive(qp);
+        } else if (choice < 15) {
+            arena.let_things_happen();
+        } else {
+            error_of([&] { qp.connect(arena.peer, peer_qpn, Arena::settings); });
+        }
+    }
+    arena.world.settle();
+}
+
+} // namespace
+} // namespace native::fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size)
+{
+    native::fuzz::Input input(data, size);
+    native::fuzz::Arena arena(input);
+    native::fuzz::run(arena);
+    return 0;
+}
