@@ -10,6 +10,8 @@ from .root import guest_root
 PACKAGE = "linux-source-7.3"
 CONFIG = CHECKOUT / "tests/debug/kernel.config"
 SELFTESTS = BUILD / "selftests"
+# KASAN doubles a file's build time, and slows the guest. No object of the driver's reaches these.
+UNCHECKED = "arch/% fs/% kernel/bpf/% kernel/events/% kernel/trace/% drivers/pci/% drivers/tty/%"
 UNPACK = f"""
 cd /tmp
 apt-get download {PACKAGE}
@@ -55,7 +57,9 @@ def debug_tree() -> Path:
         source = source_tree()
 
         def make(title: str, *goals: str) -> None:
-            command = ["make", f"-j{JOBS}", "-C", str(source), f"O={tree}", *goals]
+            # In the environment, so that the kernel's own exceptions still apply.
+            command = [f"KASAN_SANITIZE=$(if $(filter {UNCHECKED},$(obj)/),n)"]
+            command += ["make", f"-j{JOBS}", "-C", str(source), f"O={tree}", *goals]
             step(title, guest_root().command(command, shared=[source, tree]), tree / "build.log")
 
         make("configuring the debug kernel", f"KCONFIG_ALLCONFIG={CONFIG}", "allnoconfig")

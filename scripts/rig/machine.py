@@ -53,7 +53,8 @@ class Machine:
             arguments.append("sysctl.kernel.hung_task_timeout_secs=0")
         else:
             board += ["-accel", "tcg,thread=multi" if self.emulated else "kvm"]
-            board += ["-smp", str(self.cpus)]
+            # A kernel without ACPI finds only one CPU in each socket.
+            board += ["-smp", f"{self.cpus},sockets={self.cpus}"]
         if self.pmem:
             arguments.append(f"memmap={PMEM_MIB}M!256M")
         return [
