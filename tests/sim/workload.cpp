@@ -2,6 +2,7 @@
 // The requests that a seed makes, each with the result that the specification gives it.
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "sim/channel.h"
 

@@ -1,0 +1,92 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Break the engine's rules one at a time, in a copy, to show that the tests notice."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .common import CHECKOUT, Command, RigError, locked
+from .native import NATIVE, build_native, configure, without_randomised_addresses
+
+MUTANT = NATIVE / "clang++/mutant"
+SEEDS = 2000
+
+
+@dataclass(frozen=True)
+class Mutation:
+    file: str
+    right: str
+    wrong: str
+
+
+MUTATIONS = {
+    "range-end": Mutation(
+        "base/numbers.hpp", "start <= length - inner.length", "start <= length - inner.length + 1"
+    ),
+    "window-bounds": Mutation(
+        "memory/grant.cpp", "part.length = request.range.length;", "part.length = request.range.length + 8;"
+    ),
+    "rights": Mutation("memory/grant.cpp", "if (!rights_.covers(wanted))", "if (false)"),
+    "protection-domain": Mutation("memory/grant.cpp", "who.domain != domain_) // C10-56", "false) //"),
+    "key-tag": Mutation("memory/grant.cpp", "key != this->key()", "key.index() != this->key().index()"),
+    "invalidation-waits": Mutation("memory/grant.cpp", "if (!self.is_only_reference())", "if (false)"),
+    "replay-cache": Mutation("transport/replies.cpp", "reply.address_or_value = value;", ""),
+    "psn-comparison": Mutation("base/numbers.hpp", "since(other) >= 0x800000", "since(other) >= 0xffffff"),
+    "ack-is-no-answer": Mutation(
+        "transport/requester_answers.cpp", "std::min(end, questions_[0].first_packet)", "end"
+    ),
+    "fence": Mutation("transport/requester.cpp", "wqe.has(RXE_WR_FENCE) &&", "false &&"),
+    "icrc": Mutation("wire/arrivals.cpp", "reason = Reason::bad_icrc;", ";"),
+    "ring-index": Mutation("queue/ring.hpp", "if (produced > mask_)", "if (false)"),
+}
+
+
+def first_failure(command: Command) -> str | None:
+    """What the program first complains of, or None if it passes."""
+    result = subprocess.run(
+        without_randomised_addresses(command), capture_output=True, text=True, errors="replace", check=False
+    )
+    if result.returncode == 0:
+        return None
+    tests = re.findall(r"\[ RUN +\] (\S+)", result.stdout)
+    seed = re.search(r"seed \d+", result.stderr)
+    return tests[-1] if tests else seed[0] if seed else f"status {result.returncode}"
+
+
+def build_and_test() -> tuple[str | None, str | None]:
+    programs = build_native("unit-mutant", "sim-mutant")
+    return (
+        first_failure([programs / "unit-mutant", "--gtest_fail_fast"]),
+        first_failure([programs / "sim-mutant", "--count", str(SEEDS)]),
+    )
+
+
+def is_caught(name: str) -> bool:
+    mutation = MUTATIONS[name]
+    file = MUTANT / "core-cpp" / mutation.file
+    original = file.read_text()
+    if original.count(mutation.right) != 1:
+        raise RigError(f"{name}: `{mutation.right}` is not in {mutation.file} exactly once")
+    file.write_text(original.replace(mutation.right, mutation.wrong))
+    unit, sim = build_and_test()
+    file.write_text(original)
+    verdict = "caught" if unit or sim else "MISSED"
+    print(f"{verdict} {name}: unit tests: {unit or 'pass'}; simulator: {sim or 'passes'}", flush=True)
+    return bool(unit or sim)
+
+
+def check_mutations(names: Sequence[str]) -> bool:
+    if unknown := set(names) - set(MUTATIONS):
+        raise RigError(f"no mutation is called {min(unknown)}; there are: {' '.join(MUTATIONS)}")
+    with locked(MUTANT):
+        shutil.rmtree(MUTANT, ignore_errors=True)
+        for folder in ("core-cpp", "uapi"):
+            shutil.copytree(CHECKOUT / folder, MUTANT / folder, copy_function=shutil.copy)
+        configure()
+        if failures := [failure for failure in build_and_test() if failure]:
+            raise RigError(f"the engine fails with no rule broken: {failures[0]}")
+        verdicts = [is_caught(name) for name in names or MUTATIONS]
+    print(f"{sum(verdicts)} of {len(verdicts)} broken rules were caught")
+    return all(verdicts)
