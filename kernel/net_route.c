@@ -55,8 +55,13 @@ void rxe_route_forget(struct rxe_route_cache *cache)
 
 static bool rxe_route_is_cached(const struct rxe_route_cache *cache, const struct rxe_burst *burst)
 {
+	const struct rxe_path *was = &cache->path, *is = &burst->path;
+
 	return cache->dst && cache->source_port == burst->source_port &&
-	       !memcmp(&cache->path, &burst->path, sizeof(cache->path)) &&
+	       ipv6_addr_equal(rxe_in6(was->destination), rxe_in6(is->destination)) &&
+	       ipv6_addr_equal(rxe_in6(was->source), rxe_in6(is->source)) &&
+	       was->interface == is->interface && was->flow_label == is->flow_label &&
+	       was->traffic_class == is->traffic_class &&
 	       dst_check(cache->dst, cache->cookie);
 }
 

@@ -36,6 +36,28 @@ static void rxe_batch_deliver(struct rxe_batch *batch)
 		consume_skb(skb);
 }
 
+/* Adds @count datagrams that lie back to back, of which @first describes the first. */
+static void rxe_batch_add_block(struct rxe_batch *batch, struct rxe_datagram *first,
+				unsigned int count)
+{
+	struct rxe_datagram datagram = *first;
+
+	while (count) {
+		unsigned int fitting = min(count, RXE_MAX_BURST - batch->count);
+		struct rxe_datagram *slot = &batch->datagrams[batch->count];
+
+		batch->count += fitting;
+		for (count -= fitting; fitting; fitting--, slot++) {
+			*slot = datagram;
+			datagram.data += datagram.size;
+			datagram.segment++;
+		}
+		if (batch->count == RXE_MAX_BURST)
+			rxe_batch_deliver(batch);
+	}
+	first->segment = datagram.segment;
+}
+
 static const u8 *rxe_batch_bounce(struct rxe_batch *batch, const struct sk_buff *skb,
 				  unsigned int offset, unsigned int size)
 {
@@ -48,6 +70,28 @@ static const u8 *rxe_batch_bounce(struct rxe_batch *batch, const struct sk_buff 
 	return skb_copy_bits(skb, offset, copy, size) ? NULL : copy;
 }
 
+/* The bytes at @offset that are contiguous, if they are in the head or in a fragment. */
+static unsigned int rxe_skb_block(const struct sk_buff *skb, unsigned int offset, const u8 **block)
+{
+	const skb_frag_t *frag = skb_shinfo(skb)->frags;
+	const skb_frag_t *end = frag + skb_shinfo(skb)->nr_frags;
+
+	if (offset < skb_headlen(skb)) {
+		*block = skb->data + offset;
+		return skb_headlen(skb) - offset;
+	}
+	for (offset -= skb_headlen(skb); frag != end; offset -= skb_frag_size(frag++)) {
+		if (offset >= skb_frag_size(frag))
+			continue;
+		*block = skb_frag_address_safe(frag);
+		if (!*block)
+			break;
+		*block += offset;
+		return skb_frag_size(frag) - offset;
+	}
+	return 0;
+}
+
 /* Adds each datagram of @skb, which starts after the UDP header. */
 static void rxe_batch_add(struct rxe_batch *batch, struct sk_buff *skb, u16 vlan)
 {
@@ -57,35 +101,23 @@ static void rxe_batch_add(struct rxe_batch *batch, struct sk_buff *skb, u16 vlan
 		.local = rxe_arrival(skb)->local,
 	};
 	unsigned int step = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len;
-	unsigned int offset, contiguous = skb_headlen(skb);
-	const u8 *next = skb->data;
-	struct skb_seq_state walk;
+	unsigned int offset, count;
 
 	if (!step || step > RXE_MAX_PACKET) {
 		rxe_host_count(batch->dev, RXE_COUNT_drop_malformed, 1);
 		return;
 	}
-
-	skb_prepare_seq_read(skb, 0, skb->len, &walk);
-	for (offset = 0; offset < skb->len; offset += step, datagram.segment++) {
+	for (offset = 0; offset < skb->len; offset += count * datagram.size) {
 		datagram.size = min(step, skb->len - offset);
-		if (batch->count == RXE_MAX_BURST)
-			rxe_batch_deliver(batch);
-		if (!contiguous)
-			contiguous = skb_seq_read(offset, &next, &walk);
-		if (contiguous >= datagram.size) {
-			datagram.data = next;
-			next += datagram.size;
-			contiguous -= datagram.size;
-		} else {
+		count = rxe_skb_block(skb, offset, &datagram.data) / datagram.size;
+		if (!count) {
 			datagram.data = rxe_batch_bounce(batch, skb, offset, datagram.size);
-			contiguous = 0;
+			count = 1;
 		}
 		if (!datagram.data)
-			break;
-		batch->datagrams[batch->count++] = datagram;
+			return;
+		rxe_batch_add_block(batch, &datagram, count);
 	}
-	skb_abort_seq_read(&walk);
 }
 
 static const struct rxe_address *rxe_addressee(const struct sk_buff *skb)

@@ -38,6 +38,7 @@ struct rxe_sender {
 	unsigned int max_segments;	/* of one skb */
 	unsigned int max_bytes;
 	unsigned int span_count;
+	struct rxe_span *newest;
 	struct rxe_span spans[RXE_MAX_BURST];
 };
 
@@ -77,24 +78,33 @@ enum rxe_route rxe_host_burst_open(struct rxe_lane *lane, struct rxe_burst *burs
 	return route;
 }
 
+static void *rxe_span_extend(struct rxe_sender *sender, u32 size)
+{
+	sender->newest->count++;
+	sender->pool.room -= size;
+	sender->pool.free += size;
+	return sender->pool.free - size;
+}
+
+static noinline void *rxe_span_begin(struct rxe_sender *sender, u32 size)
+{
+	struct rxe_pool *pool = &sender->pool;
+
+	if (pool->room < size && !rxe_pool_refill(pool, size))
+		return NULL;
+	get_page(pool->page);
+	sender->newest = &sender->spans[sender->span_count++];
+	*sender->newest = (struct rxe_span) { pool->page, pool->free, size };
+	return rxe_span_extend(sender, size);
+}
+
 void *rxe_host_burst_add(struct rxe_lane *lane, u32 size)
 {
 	struct rxe_sender *sender = this_cpu_ptr(rxe_senders);
-	struct rxe_span *span = &sender->spans[sender->span_count];
-	struct rxe_pool *pool = &sender->pool;
 
-	if (sender->span_count && span[-1].size == size && pool->room >= size) {
-		span[-1].count++;
-	} else {
-		if (pool->room < size && !rxe_pool_refill(pool, size))
-			return NULL;
-		get_page(pool->page);
-		*span = (struct rxe_span) { pool->page, pool->free, size, 1 };
-		sender->span_count++;
-	}
-	pool->room -= size;
-	pool->free += size;
-	return pool->free - size;
+	if (sender->span_count && sender->newest->size == size && sender->pool.room >= size)
+		return rxe_span_extend(sender, size);
+	return rxe_span_begin(sender, size);
 }
 
 static void rxe_span_consume(struct rxe_span **span, unsigned int count)

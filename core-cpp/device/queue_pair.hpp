@@ -57,6 +57,7 @@ private:
     // queue_pair_turn.cpp
     template <typename Feed>
     void receive_from(Simd& simd, Feed feed);
+    void take_run(Turn& turn, Arrivals& arrivals);
     bool take_turn(bool doorbell);
     bool finish_turn(Turn& turn, bool doorbell);
     void leave(bool unfinished);

@@ -42,13 +42,14 @@ void QueuePair::on_fault_done(bool resolved)
     run();
 }
 
-// `feed(take)` calls `take` with each packet.
+// `feed(take)` calls `take` with each packet. That returns the turn if the packet began a run, or else null.
 template <typename Feed>
 void QueuePair::receive_from(Simd& simd, Feed feed)
 {
-    const auto queue = [this](const Packet& packet) {
+    const auto queue = [this](const Packet& packet) -> Turn* {
         if (const Reason reason = backlog_.push(*packet.datagram); failed(reason))
             endpoint_.refuse(reason);
+        return nullptr;
     };
     if (!lane_.try_enter()) {
         feed(queue);
@@ -60,10 +61,12 @@ void QueuePair::receive_from(Simd& simd, Feed feed)
     {
         Turn turn(endpoint_, simd);
         bool flowing = drain_backlog(turn);
-        feed([&](const Packet& packet) {
+        feed([&](const Packet& packet) -> Turn* {
+            turn.run = 0;
             flowing = flowing && dispatch(turn, packet);
             if (!flowing)
-                queue(packet);
+                return queue(packet);
+            return turn.run != 0 && !Network(*packet.datagram).congestion_marked() ? &turn : nullptr;
         });
         unfinished = finish_turn(turn, false);
     }
@@ -74,9 +77,32 @@ void QueuePair::receive_from(Simd& simd, Feed feed)
 void QueuePair::receive(Arrivals& arrivals, Simd& simd)
 {
     receive_from(simd, [&](auto take) {
-        for (; !arrivals.empty() && arrivals.front().destination == number(); arrivals.pop())
-            take(arrivals.front());
+        while (!arrivals.empty() && arrivals.front().destination == number()) {
+            Turn* turn = take(arrivals.front());
+            arrivals.pop();
+            if (turn && arrivals.front_is_successor())
+                take_run(*turn, arrivals);
+        }
     });
+}
+
+// Most packets are from the middle of a message, and follow one that has just passed every check. All that
+// could differ for them is the range, which turn.run bounds. One that cannot be written is left for
+// dispatch().
+[[gnu::flatten, gnu::noinline]] void QueuePair::take_run(Turn& turn, Arrivals& arrivals)
+{
+    const bool responses = is_response(arrivals.front().layout().operation);
+    bool ack_request = false;
+    u32 count = 0;
+    for (; count != turn.run && arrivals.front_is_successor(); ++count, arrivals.pop()) {
+        if (failed(turn.lease.write(arrivals.front().payload)))
+            break;
+        ack_request |= arrivals.front().ack_request;
+    }
+    if (count != 0 && responses)
+        requester_.accept_run(turn, count);
+    else if (count != 0)
+        responder_.accept_run(count, ack_request);
 }
 
 void QueuePair::receive_multicast(const Packet& packet, Simd& simd)

@@ -29,7 +29,7 @@ Reason for_each_part(Segments segments, u32 offset, u32 size, Visit visit)
 
 } // namespace
 
-Reason Lease::hold_anew(Key key, const Accessor& who, Rights wanted)
+[[gnu::noinline]] Reason Lease::hold_anew(Key key, const Accessor& who, Rights wanted)
 {
     release();
     Ref<Grant> grant = keys_.find(key.index());
@@ -59,7 +59,7 @@ void Lease::release()
     grant_.reset();
 }
 
-Result<u8*> Lease::resident_page()
+[[gnu::noinline]] Result<u8*> Lease::resident_page()
 {
     holds_pages_ = holds_pages_ || rxe_host_pages_hold(memory_->odp);
     if (!holds_pages_)
@@ -67,13 +67,12 @@ Result<u8*> Lease::resident_page()
     const bool write = wanted_.any_of(right::local_write | right::any_remote_change);
     if (void* page = rxe_host_page(memory_->odp, position_, write))
         return static_cast<u8*>(page);
-    const u64 left_in_grant = memory_->length - (position_ - memory_->offset);
-    return pager_.miss({memory_->odp, position_, write}, std::min(ahead_, left_in_grant));
+    return pager_.miss({memory_->odp, position_, write}, std::min(ahead_, left_in_grant()));
 }
 
 Result<Bytes> Lease::next(u32 limit)
 {
-    RXE_ASSERT(grant_ && limit != 0 && limit <= ahead_);
+    RXE_ASSERT(grant_ && limit != 0 && limit <= std::min(ahead_, left_in_grant()));
     u8* start = nullptr;
     u64 size = limit;
     if (memory_->kind == RXE_MEMORY_PAGES || memory_->kind == RXE_MEMORY_ON_DEMAND) {
@@ -121,7 +120,7 @@ Reason Lease::write(ConstBytes from)
 }
 
 // The rest of each segment is checked too, so a segment that overruns its region sends nothing.
-Reason Lease::gather(Segments segments, const Accessor& who, u32 offset, Bytes into)
+[[gnu::flatten]] Reason Lease::gather(Segments segments, const Accessor& who, u32 offset, Bytes into)
 {
     return for_each_part(segments, offset, into.size(), [&](const rxe_segment& segment, u32 at, u32 size) {
         const Reason reason =
@@ -131,7 +130,7 @@ Reason Lease::gather(Segments segments, const Accessor& who, u32 offset, Bytes i
 }
 
 // Only the bytes that arrive are checked: a buffer may be longer than its message.
-Reason Lease::scatter(Segments segments, const Accessor& who, u32 offset, ConstBytes from)
+[[gnu::flatten]] Reason Lease::scatter(Segments segments, const Accessor& who, u32 offset, ConstBytes from)
 {
     return for_each_part(segments, offset, from.size(), [&](const rxe_segment& segment, u32 at, u32 size) {
         const Reason reason = acquire(Key(segment.key), who, {segment.addr + at, size}, right::local_write);

@@ -33,7 +33,10 @@ public:
 
     void release();
 
-    // These move the cursor, and stay within the acquired range.
+    // How many more bytes at the cursor the same access covers: the rest of the range, or of the segment.
+    u64 room() const { return grant_ && grant_->is_valid() ? std::min(ahead_, left_in_grant()) : 0; }
+
+    // These move the cursor, and stay within room().
     Reason read(Bytes into);
     Reason write(ConstBytes from);
     // The contiguous bytes at the cursor, at most `limit` of them.
@@ -51,6 +54,7 @@ private:
     }
     Reason hold_anew(Key key, const Accessor& who, Rights wanted);
     Result<u8*> resident_page();
+    u64 left_in_grant() const { return memory_->length - (position_ - memory_->offset); }
 
     const Table<Grant>& keys_;
     Pager& pager_;
@@ -64,7 +68,7 @@ private:
     bool holds_pages_ = false;
 
     u64 position_ = 0; // counted as rxe_memory::offset is
-    u64 ahead_ = 0;    // how much a page fault may usefully bring in
+    u64 ahead_ = 0;    // to the end of the range or segment
 };
 
 } // namespace rxe

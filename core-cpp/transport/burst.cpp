@@ -13,7 +13,7 @@ Burst::Burst(Endpoint& endpoint, Turn& turn, const rxe_path& path) : endpoint_(e
         burst_.path.traffic_class |= ecn_capable;
 }
 
-Reason Burst::open()
+[[gnu::noinline]] Reason Burst::open()
 {
     turn_.lease.release();
     route_ = rxe_host_burst_open(endpoint_.host, &burst_);
@@ -22,7 +22,7 @@ Reason Burst::open()
     return route_ == RXE_ROUTE_NONE ? Reason::no_route : Reason::none;
 }
 
-Result<Bytes> Burst::begin(const Headers& headers, u32 payload_size)
+[[gnu::flatten]] Result<Bytes> Burst::begin(const Headers& headers, u32 payload_size)
 {
     RXE_ASSERT(!full());
     if (route_ == RXE_ROUTE_NONE && failed(open()))
@@ -39,7 +39,7 @@ Result<Bytes> Burst::begin(const Headers& headers, u32 payload_size)
 
 // The ICRC is taken over the finished packet, while it is in the cache, so it holds even if user space
 // changes the source meanwhile.
-void Burst::commit(const Headers& headers, u32 payload_size)
+[[gnu::flatten]] void Burst::commit(const Headers& headers, u32 payload_size)
 {
     const u32 icrc =
         route_ == RXE_ROUTE_NETWORK ? icrc_.compute(turn_.simd, packet_, burst_.first_id + count_) : 0;
@@ -48,6 +48,25 @@ void Burst::commit(const Headers& headers, u32 payload_size)
     if (tracing())
         rxe_host_trace_packet(endpoint_.device.report.host(), true, to_u32(headers.destination),
                               headers.opcode, headers.psn.value(), payload_size);
+}
+
+[[gnu::flatten]] Reason Burst::add_run(Headers headers, u32 count)
+{
+    RXE_ASSERT(headers.layout().header_size == bth_size);
+    const u32 mtu = endpoint_.attributes.mtu;
+    const u32 size = packet_size(headers, mtu);
+    const u32 end = count_ + std::min<u64>({count, turn_.lease.room() / mtu, RXE_MAX_BURST - count_});
+    for (; count_ != end; headers.psn = headers.psn + 1) {
+        auto* buffer = static_cast<u8*>(rxe_host_burst_add(endpoint_.host, size));
+        if (!buffer)
+            return Reason::no_buffer;
+        packet_ = {buffer, size};
+        build_bth(headers, 0, buffer);
+        if (const Reason reason = turn_.lease.read({buffer + bth_size, mtu}); failed(reason))
+            return reason;
+        commit(headers, mtu);
+    }
+    return Reason::none;
 }
 
 u32 Burst::send()

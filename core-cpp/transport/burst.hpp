@@ -19,6 +19,10 @@ public:
     Result<Bytes> begin(const Headers& headers, u32 payload_size);
     void commit(const Headers& headers, u32 payload_size);
 
+    // Adds up to `count` packets from the middle of a message, from the PSN in `headers` on, for as long as
+    // the lease has room for them. A full packet of the message must have been added just before.
+    Reason add_run(Headers headers, u32 count);
+
     // Returns how many packets the network took before it pushed back.
     u32 send();
 

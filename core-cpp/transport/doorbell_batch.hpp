@@ -24,7 +24,7 @@ public:
 
     bool should_hold(Time now, const Queued& queued)
     {
-        run_ = now - std::exchange(last_doorbell_, now) < quick ? std::min(run_ + 1, longest_run) : 0;
+        run_ = now - std::exchange(last_doorbell_, now) < quick ? std::min(run_ + 1, longest_run) : run_ / 2;
         const bool awaited = queued.newest_signalled && queued.in_flight < std::max(deep, 2 * queued.unsent);
         if (run_ < needed_run_ || awaited || queued.newest_length > small || queued.unsent >= RXE_MAX_BURST ||
             now >= release_at_)

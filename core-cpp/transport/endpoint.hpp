@@ -84,6 +84,8 @@ public:
     Simd& simd;
     Lease lease;
     Ref<SharedReceiveQueue> xrc_srq; // named by the latest XRC request
+    // How many successors of the packet just taken need no more than a write at the lease's cursor.
+    u32 run = 0;
     u32 response_bursts = 0;
     bool unfinished = false;
 };

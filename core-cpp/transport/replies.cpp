@@ -110,29 +110,26 @@ void Replies::skip_finished()
         ++first_pending_;
 }
 
-// Moves a reply on by one packet.
-void Replies::step(Reply& reply) const
+// Moves a reply on by up to `packets`, and returns by how many.
+u32 Replies::step(Reply& reply, u32 packets) const
 {
     const u32 mtu = endpoint_.attributes.mtu;
     reply.begun = true;
-    if (reply.length <= mtu) {
+    if (const u32 left = packets_for(reply.length, mtu); left <= packets) {
         reply.pending = false;
         reply.answered = true;
-        return;
+        return left;
     }
-    reply.next = reply.next + 1;
-    reply.length -= mtu;
-    reply.address_or_value += mtu;
+    reply.next = reply.next + packets;
+    reply.length -= packets * mtu;
+    reply.address_or_value += u64{packets} * mtu;
+    return packets;
 }
 
 void Replies::mark_sent(u32 packets)
 {
-    while (packets != 0) {
-        Reply& reply = replies_[first_pending_];
-        for (; packets != 0 && reply.pending; --packets)
-            step(reply);
-        skip_finished();
-    }
+    for (; packets != 0; skip_finished())
+        packets -= step(replies_[first_pending_], packets);
 }
 
 Replies::Failure Replies::send(Turn& turn, u32 msn)
@@ -218,7 +215,8 @@ Reason Replies::add_read_packets(Turn& turn, Burst& burst, Reply& reply, Headers
         who.domain = srq->domain();
     }
 
-    for (; reply.pending && !burst.full(); step(reply)) {
+    while (reply.pending && !burst.full()) {
+        const u32 before = burst.size();
         const u32 size = std::min(reply.length, endpoint_.attributes.mtu);
         headers.opcode = opcode_of(endpoint_.service, codes.at(!reply.begun, size == reply.length));
         headers.psn = reply.next;
@@ -233,6 +231,15 @@ Reason Replies::add_read_packets(Turn& turn, Burst& burst, Reply& reply, Headers
         if (failed(reason))
             return reason;
         burst.commit(headers, size);
+
+        if (const u32 left = packets_for(reply.length, endpoint_.attributes.mtu); left > 2) {
+            headers.opcode = opcode_of(endpoint_.service, codes.middle);
+            headers.psn = reply.next + 1;
+            reason = burst.add_run(headers, left - 2);
+        }
+        if (failed(reason))
+            return reason;
+        step(reply, burst.size() - before);
     }
     return Reason::none;
 }

@@ -55,7 +55,7 @@ private:
     Failure send_burst(Turn& turn, u32 msn);
     Reason add_packets(Turn& turn, Burst& burst, Reply& reply, u32 msn);
     Reason add_read_packets(Turn& turn, Burst& burst, Reply& reply, Headers& headers);
-    void step(Reply& reply) const;
+    u32 step(Reply& reply, u32 packets) const;
     void mark_sent(u32 packets);
     void skip_finished();
 

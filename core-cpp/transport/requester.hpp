@@ -50,6 +50,8 @@ public:
     // requester_answers.cpp
     // Returns false if the packet has to be offered again later.
     bool accept(Turn& turn, const Packet& response);
+    // `count` packets of turn.run have been written.
+    void accept_run(Turn& turn, u32 count) { advance_to(turn, unanswered_ + count); }
     void on_congestion() { window_.on_congestion(unanswered_, sent_); }
     void on_peer_request() { doorbells_.on_peer_request(); }
 

@@ -100,9 +100,12 @@ bool Requester::accept_answer(Turn& turn, u64 packet, const Packet& response)
         fail_now({index, RXE_WC_LOCAL_PROTECTION, reason});
         return true;
     }
-    if (packet + 1 == questions_[0].end_packet())
+    const u64 left = questions_[0].end_packet() - (packet + 1);
+    if (left == 0)
         questions_.pop();
     advance_to(turn, packet + 1);
+    if (left > 1)
+        turn.run = std::min(left - 1, turn.lease.room() / mtu);
     return true;
 }
 

@@ -112,15 +112,24 @@ Reason Requester::add_message_packets(Turn& turn, Burst& burst, const SendWqe& w
     const u32 ack_interval = std::bit_floor(std::clamp(window() / 2, 1U, RXE_MAX_BURST));
 
     Headers headers = headers_of(endpoint_, wqe);
-    for (; next_ != end; ++next_) {
+    while (next_ != end) {
+        const u64 ack_at = std::min({wqe.end_packet() - 1, window_end - 1, next_ | (ack_interval - 1)});
         const u32 offset = (next_ - wqe.first_packet) * mtu;
         const bool last = next_ + 1 == wqe.end_packet();
         headers.opcode = opcode_of(endpoint_.service, codes.at(next_ == wqe.first_packet, last));
         headers.solicited = last && may_solicit;
-        headers.ack_request = endpoint_.reliable() &&
-                              (last || next_ + 1 == window_end || ((next_ + 1) & (ack_interval - 1)) == 0);
-        const Reason reason =
-            add_packet(turn, burst, wqe, headers, {offset, last ? wqe.length - offset : mtu});
+        headers.ack_request = endpoint_.reliable() && next_ == ack_at;
+        Reason reason = add_packet(turn, burst, wqe, headers, {offset, last ? wqe.length - offset : mtu});
+        if (failed(reason))
+            return reason;
+        if (++next_ >= ack_at || wqe.is_inline)
+            continue;
+
+        const u32 before = burst.size();
+        headers.opcode = opcode_of(endpoint_.service, codes.middle);
+        headers.psn = psn_of(next_);
+        reason = burst.add_run(headers, ack_at - next_);
+        next_ += burst.size() - before;
         if (failed(reason))
             return reason;
     }

@@ -67,6 +67,14 @@ bool Responder::accept(Turn& turn, const Packet& request)
     return true;
 }
 
+void Responder::accept_run(u32 count, bool ack_request)
+{
+    expected_ = expected_ + count;
+    message_.received += count * endpoint_.attributes.mtu;
+    if (ack_request && !owed_ && endpoint_.reliable())
+        owed_ = Syndrome();
+}
+
 void Responder::accept_out_of_order(const Packet& request)
 {
     if (!request.psn.precedes(expected_)) {

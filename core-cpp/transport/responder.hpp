@@ -23,6 +23,8 @@ public:
     // responder.cpp: order and acknowledgement
     // Returns false if the packet has to be offered again later.
     bool accept(Turn& turn, const Packet& request);
+    // `count` packets of turn.run have been written.
+    void accept_run(u32 count, bool ack_request);
     // Sends what is owed, with one ACK for all requests since the last, and then publishes completions.
     void settle(Turn& turn);
     void on_congestion_mark(Turn& turn);
@@ -61,7 +63,7 @@ private:
     Verdict execute_flush(Turn& turn, const Packet& request, const Accessor& who);
     Verdict check_access(Turn& turn, Key key, const Accessor& who, Range range, Rights wanted) const;
     Verdict write_back(Turn& turn, Range range);
-    void advance_message(const Packet& request);
+    void advance_message(Turn& turn, const Packet& request);
     void owe_reply(const Packet& request, u32 packets, u64 value = 0);
 
     Endpoint& endpoint_;

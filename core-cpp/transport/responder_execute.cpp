@@ -80,7 +80,7 @@ Responder::Verdict Responder::check_access(Turn& turn, Key key, const Accessor& 
     return {turn.lease.acquire(key, who, range, wanted), Nak::access};
 }
 
-void Responder::advance_message(const Packet& request)
+void Responder::advance_message(Turn& turn, const Packet& request)
 {
     expected_ = expected_ + 1;
     if (request.layout().has(trait::last)) {
@@ -91,6 +91,10 @@ void Responder::advance_message(const Packet& request)
     message_.operation = request.layout().operation;
     message_.xrc_srq = request.xrc_srq;
     message_.received += request.payload.size();
+    // A run stops short of the end of a WRITE, which has to be a last packet.
+    const u64 room = std::min<u64>(turn.lease.room(), RXE_MAX_MESSAGE - message_.received);
+    if (room != 0 && !request.layout().has(trait::first))
+        turn.run = (room - 1) / endpoint_.attributes.mtu;
 }
 
 Responder::Verdict Responder::execute_send(Turn& turn, const Packet& request, const Accessor& who)
@@ -99,13 +103,14 @@ Responder::Verdict Responder::execute_send(Turn& turn, const Packet& request, co
     if (reason == Reason::no_receive || reason == Reason::no_such_srq)
         return {reason};
     // An invalidation that has to wait may be of the very key that the data went through.
-    if (!failed(reason) && progress_ == 0)
+    const bool invalidates = request.layout().has(trait::ieth);
+    if (!failed(reason) && !(invalidates && progress_ != 0))
         reason = receiver_.place(turn, message_.received, request.payload);
     if (failed(reason))
         return {reason, reason == Reason::receive_too_small ? Nak::invalid_request : Nak::operation,
                 Receiver::status_for(reason)};
 
-    if (request.layout().has(trait::ieth)) {
+    if (invalidates) {
         progress_ = 1;
         turn.lease.release();
         reason = Grant::invalidate(endpoint_.device.keys, Key(request.immediate), who, true);
@@ -114,7 +119,7 @@ Responder::Verdict Responder::execute_send(Turn& turn, const Packet& request, co
     }
     if (request.layout().has(trait::last))
         receiver_.complete(request, message_.received + request.payload.size());
-    advance_message(request);
+    advance_message(turn, request);
     return {};
 }
 
@@ -148,7 +153,7 @@ Responder::Verdict Responder::execute_write(Turn& turn, const Packet& request, c
 
     if (layout.has(trait::immediate))
         receiver_.complete(request, message_.length);
-    advance_message(request);
+    advance_message(turn, request);
     return {};
 }
 

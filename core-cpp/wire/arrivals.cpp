@@ -17,6 +17,8 @@ Arrivals::~Arrivals()
 
 bool Arrivals::icrc_matches(const rxe_datagram& datagram)
 {
+    if (datagram.local)
+        return true;
     const Network network(datagram);
     if (std::exchange(icrc_headers_, datagram.network) != datagram.network)
         icrc_.set_headers(network);
@@ -27,22 +29,35 @@ bool Arrivals::icrc_matches(const rxe_datagram& datagram)
            (datagram.segment != 0 && icrc_.compute(simd_, packet, network.burst_id()) == received);
 }
 
-void Arrivals::skip_unsound()
+void Arrivals::account_for_front()
 {
-    for (; next_ != end_; ++next_) {
+    ++packets_;
+    bytes_ += next_->size;
+    if (tracing())
+        rxe_host_trace_packet(report_.host(), false, to_u32(packet_.destination), packet_.opcode,
+                              packet_.psn.value(), packet_.payload.size());
+}
+
+[[gnu::flatten]] void Arrivals::pop()
+{
+    const Network previous(*next_++);
+    is_successor_ = !empty() && Network(*next_).same_flow_as(previous) && parse_successor(*next_, packet_) &&
+                    icrc_matches(*next_);
+    if (is_successor_)
+        account_for_front();
+    else if (!empty())
+        skip_unsound();
+}
+
+[[gnu::noinline]] void Arrivals::skip_unsound()
+{
+    for (; !empty(); ++next_) {
         Reason reason = parse(*next_, packet_);
-        if (!failed(reason) && !next_->local && !icrc_matches(*next_))
+        if (!failed(reason) && !icrc_matches(*next_))
             reason = Reason::bad_icrc;
-        if (failed(reason)) {
-            report_.refuse(reason);
-            continue;
-        }
-        ++packets_;
-        bytes_ += next_->size;
-        if (tracing())
-            rxe_host_trace_packet(report_.host(), false, to_u32(packet_.destination), packet_.opcode,
-                                  packet_.psn.value(), packet_.payload.size());
-        return;
+        if (!failed(reason))
+            return account_for_front();
+        report_.refuse(reason);
     }
 }
 

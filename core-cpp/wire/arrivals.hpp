@@ -15,14 +15,13 @@ public:
 
     bool empty() const { return next_ == end_; }
     const Packet& front() const { return packet_; }
-    void pop()
-    {
-        ++next_;
-        skip_unsound();
-    }
+    // Whether front() is the successor of the packet before it, from the same sender. See parse_successor().
+    bool front_is_successor() const { return is_successor_; }
+    void pop();
 
 private:
     void skip_unsound();
+    void account_for_front();
     bool icrc_matches(const rxe_datagram& datagram);
 
     const rxe_datagram* next_;
@@ -30,6 +29,7 @@ private:
     Simd& simd_;
     const Reporter& report_;
     Packet packet_;
+    bool is_successor_ = false;
     Icrc icrc_;
     const u8* icrc_headers_ = nullptr;
     u32 packets_ = 0;

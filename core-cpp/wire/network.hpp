@@ -56,6 +56,13 @@ public:
     Gid destination() const { return is_ipv4() ? Gid::from_ipv4(ip_ + 16) : Gid(ip_ + 24); }
     bool congestion_marked() const { return ((is_ipv4() ? ip_[1] : ip_[1] >> 4) & ecn_mask) == ecn_mask; }
 
+    // The same addresses and traffic class.
+    bool same_flow_as(const Network& other) const
+    {
+        return ip_ == other.ip_ || (load<u16>(ip_) == load<u16>(other.ip_) && source() == other.source() &&
+                                    destination() == other.destination());
+    }
+
     // Segmentation numbers a burst's packets upwards from its id. IPv6 has none.
     u16 burst_id() const { return load_be<u16>(ip_ + 4); }
     u16 id() const { return burst_id() + datagram_.segment; }

@@ -135,18 +135,37 @@ Reason parse(const rxe_datagram& datagram, Packet& packet)
     return Reason::none;
 }
 
-Bytes build(const Headers& headers, u32 payload_size, u8* buffer)
+bool parse_successor(const rxe_datagram& datagram, Packet& packet)
 {
-    const Layout layout = headers.layout();
-    const u32 pad = -payload_size & 3;
+    const rxe_datagram& previous = *packet.datagram;
+    if (datagram.size != previous.size || packet.payload.data() != previous.data + bth_size ||
+        load<u64>(datagram.data) != load<u64>(previous.data))
+        return false;
+    const u32 third_word = load_be<u32>(datagram.data + 8);
+    if (Psn(third_word) != packet.psn + 1)
+        return false;
+    packet.psn = Psn(third_word);
+    packet.ack_request = (third_word & ack_request_bit) != 0;
+    packet.payload = {datagram.data + bth_size, packet.payload.size()};
+    packet.datagram = &datagram;
+    return true;
+}
 
+void build_bth(const Headers& headers, u32 pad, u8* buffer)
+{
     Writer out(buffer);
     out.word(u32{headers.opcode} << 24 | (headers.solicited ? solicited_bit : 0) | migrated_bit |
              pad << pad_shift | default_pkey);
     out.word(to_u32(headers.destination) | (headers.opcode == cnp_opcode ? becn_bit : 0));
     out.word(headers.psn.value() | (headers.ack_request ? ack_request_bit : 0));
+}
+
+Bytes build(const Headers& headers, u32 payload_size, u8* buffer)
+{
+    const Layout layout = headers.layout();
+    build_bth(headers, -payload_size & 3, buffer);
     if (layout.header_size != bth_size)
-        build_extensions(out, layout, headers);
+        build_extensions(Writer(buffer + bth_size), layout, headers);
 
     u8* payload = buffer + layout.header_size;
     store<u32>(payload + payload_size, 0); // the pad; what is left over falls on the ICRC

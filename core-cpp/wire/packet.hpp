@@ -90,11 +90,17 @@ struct Packet : Headers {
 
 Reason parse(const rxe_datagram& datagram, Packet& packet);
 
+// A short cut for the middle of a message: if `datagram` differs from `packet` only in its payload, its
+// AckReq bit and a PSN that is one higher, turns `packet` into it.
+bool parse_successor(const rxe_datagram& datagram, Packet& packet);
+
 // From the BTH to the ICRC.
 inline u32 packet_size(const Headers& headers, u32 payload_size)
 {
     return headers.layout().header_size + ((payload_size + 3) & ~3U) + icrc_size;
 }
+
+void build_bth(const Headers& headers, u32 pad, u8* buffer);
 
 // Fills a buffer of packet_size() but for the payload, whose place it returns, and the ICRC.
 Bytes build(const Headers& headers, u32 payload_size, u8* buffer);
