@@ -38,7 +38,7 @@ quiet_cmd_probe = PROBE   $(KERNELRELEASE)
 $(obj)/$(probed): $(src)/kernel/compat/probes.c $(objtree)/include/generated/autoconf.h FORCE
 	$(if $(missing),$(error rdma_rxe: this kernel was built without $(missing)))
 	$(if $(CONFIG_PREEMPT_RT),$(error rdma_rxe: real-time kernels are not supported))
-	$(if $(has-cxx),,$(error rdma_rxe: $(CC) cannot compile C++20: install the matching g++))
+	$(if $(has-cxx),,$(error rdma_rxe: $(strip $(CC)) cannot compile C++20: install the matching g++))
 	$(call if_changed,probe)
 
 $(addprefix $(obj)/,$(rdma_rxe-y)): $(obj)/$(probed)

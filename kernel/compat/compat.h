@@ -33,7 +33,7 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 #endif
 
 #ifndef kzalloc_obj
-#define kzalloc_obj(object, flags) ((typeof(object) *)kzalloc(sizeof(object), flags))
+#define kzalloc_obj(object, flags) kzalloc(sizeof(object), flags)
 #endif
 
 #ifndef HAVE_GUP_WITHOUT_VMAS

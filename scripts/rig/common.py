@@ -79,10 +79,10 @@ def step(title: str, command: Command, log: Path) -> str:
     try:
         while process.poll() is None:
             try:
-                process.wait(timeout=20)
+                process.wait(timeout=30)
             except subprocess.TimeoutExpired:
-                latest = tail(log.read_text(errors="replace"), 1)[:100]
-                say(f"  {time.monotonic() - start:.0f} s: {latest}")
+                latest = tail(log.read_text(errors="replace"), 1).strip()[:80]
+                say(f"  {title.partition(' (')[0]}, {time.monotonic() - start:.0f} s: {latest}")
     finally:
         process.terminate()
         process.wait()

@@ -51,8 +51,12 @@ def passes(command: Command, files: Files) -> bool:
     return not files or subprocess.run([*command, *files], cwd=CHECKOUT, check=False).returncode == 0
 
 
-def from_debian(*command: str) -> Command:
+def install_linters() -> None:
     BOOKWORM.require(["clang-format-14", "mypy", "shellcheck"])
+
+
+def from_debian(*command: str) -> Command:
+    install_linters()
     return BOOKWORM.command(command)
 
 

@@ -2,6 +2,8 @@
 """Run suites side by side, keep their logs, and count their results."""
 
 import contextlib
+import multiprocessing
+import multiprocessing.connection
 import os
 import signal
 import subprocess
@@ -9,21 +11,26 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from xml.etree import ElementTree
 
-from .common import BUILD, SKIPPED, RigError, say, tail
+from .common import BUILD, SKIPPED, run_main, say, tail
 
 RESULTS = BUILD / "results"
 LANES = 2
+# Each build uses every core, but not while it downloads, configures, links or waits for another.
+BUILDS = 3
 PROGRESS_SECONDS = 60
+
+Need = Callable[[], object]
 
 
 @dataclass(frozen=True)
 class Suite:
     name: str
     command: Sequence[str]
-    needs: Sequence[Callable[[], object]] = ()  # builds, done before any suite starts
+    needs: Sequence[Need] = ()  # builds, done before any suite starts
     reports: bool = True  # it writes junit_file(name); otherwise its status counts as one test
     slow: bool = False
     lanes: int = 1
@@ -94,15 +101,36 @@ class Run:
         return count
 
 
+def start_build(need: Need) -> BaseProcess:
+    def main() -> int:
+        need()
+        return 0
+
+    process = multiprocessing.get_context("fork").Process(target=run_main, args=(main,))
+    process.start()
+    return process
+
+
 def prepare(suites: Sequence[Suite]) -> dict[str, Counter[str]]:
     """Build what the suites need, so that no guest competes with a compiler. Return those that cannot run."""
     blocked: dict[str, Counter[str]] = {}
-    for need in dict.fromkeys(need for suite in suites for need in suite.needs):
-        try:
-            need()
-        except RigError as error:
-            say(str(error))
-            blocked |= {suite.name: Counter(failed=1) for suite in suites if need in suite.needs}
+    waiting = list(dict.fromkeys(need for suite in suites for need in suite.needs))
+    running: dict[BaseProcess, Need] = {}
+    start = time.monotonic()
+    try:
+        while waiting or running:
+            while waiting and len(running) < BUILDS:
+                need = waiting.pop(0)
+                running[start_build(need)] = need
+            multiprocessing.connection.wait([process.sentinel for process in running])
+            for process in [process for process in running if process.exitcode is not None]:
+                need = running.pop(process)
+                if process.exitcode != 0:
+                    blocked |= {suite.name: Counter(failed=1) for suite in suites if need in suite.needs}
+    finally:
+        for process in running:
+            process.terminate()
+    say(f"the builds took {time.monotonic() - start:.0f} s")
     return blocked
 
 
