@@ -7,7 +7,7 @@ INSTALLED = $(DESTDIR)/lib/modules/$(KERNEL_RELEASE)/updates/rdma_rxe.ko
 DEPMOD = $(if $(DESTDIR),@:,PATH="$$PATH:/usr/sbin:/sbin" depmod $(KERNEL_RELEASE))
 
 .PHONY: modules install uninstall deb provider demo bench test test-all test-debug test-install \
-	lint unit sim fuzz coverage setup clean help
+	lint unit sim fuzz coverage mutations setup clean help
 
 modules: ## Build rdma_rxe.ko for the running kernel, or for KERNEL_RELEASE or KERNEL_BUILD
 	@test -e "$(KERNEL_BUILD)/Makefile" || { \
@@ -65,6 +65,9 @@ fuzz: setup ## Run the fuzzers; takes ARGS
 
 coverage: setup ## Measure how much of the engine the native tests cover
 	@scripts/native coverage
+
+mutations: setup ## Break the engine's rules one at a time, and see the tests catch each
+	@scripts/native mutations $(ARGS)
 
 setup: ## Install the host's packages (Debian 12 or 13)
 	@scripts/setup

@@ -61,7 +61,7 @@ def fuzz(arguments: Sequence[str]) -> bool:
         corpus = BUILD / "fuzz" / name
         corpus.mkdir(parents=True, exist_ok=True)
         defaults = [f"-max_total_time={FUZZ_SECONDS}", "-max_len=2048", "-len_control=0", "-timeout=120"]
-        defaults += [f"-artifact_prefix={corpus}-", "-print_final_stats=1", "-verbosity=0"]
+        defaults += [f"-artifact_prefix={corpus}-", "-print_final_stats=1", "-verbosity=0", "-print_funcs=0"]
         say(f"fuzzing {name}")
         if not run_program([programs / f"fuzz-{name}", *defaults, *options, *[corpus] * keeps_corpus]):
             return False

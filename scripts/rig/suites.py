@@ -9,6 +9,7 @@ from .build import build_module, build_packages, build_programs, build_provider
 from .kernel import find_kernel
 from .linters import LINTERS
 from .linux_source import SELFTESTS, copy_selftests
+from .native import FUZZERS, build_native
 from .runner import LANES, Suite, junit_file
 
 Need = Callable[[], object]
@@ -108,8 +109,25 @@ def lint_suites() -> Iterator[Suite]:
         yield Suite(f"lint-{name}", ["scripts/lint", "--only", name], reports=False)
 
 
+def native(name: str, program: str, *arguments: str, reports: bool = False) -> Suite:
+    needs = [functools.partial(build_native, program)]
+    return Suite(f"native-{name}", ["scripts/native", *arguments], needs, reports=reports)
+
+
+def native_suites() -> Iterator[Suite]:
+    for name in ("unit", "threads"):
+        yield native(name, name, name, f"--gtest_output=xml:{junit_file(f'native-{name}')}", reports=True)
+    yield native("sim", "sim-asan", "sim-asan", "--count", "1500")
+    for name in FUZZERS:
+        yield native(f"fuzz-{name}", f"fuzz-{name}", "fuzz", name, "-seed=1", "-runs=5000")
+    yield slow(native("sim-long", "sim", "sim"))
+    yield slow(native("coverage", "unit-coverage", "coverage"))
+    yield slow(native("mutations", "unit", "mutations"))
+
+
 SUITES = [
     *lint_suites(),
+    *native_suites(),
     Suite("rig", ["/usr/bin/python3", "tests/rig/test_guest.py"], [module_for("6.12")], reports=False),
     kunit_suite(),
     *(suite for kernel in MAIN_KERNELS for suite in guest_suites(kernel)),

@@ -5,6 +5,15 @@
 #include <algorithm>
 
 namespace native::sim {
+namespace {
+
+bool is_refusal(u32 status)
+{
+    return status == RXE_WC_REMOTE_INVALID_REQUEST || status == RXE_WC_REMOTE_ACCESS ||
+           status == RXE_WC_REMOTE_OPERATION;
+}
+
+} // namespace
 
 Channel::Channel(Stage& stage, Host& one, Host& other)
     : stage_(stage),
@@ -65,7 +74,8 @@ void Channel::connect()
         Stage::insist([&] { side.qp->connect(peer.host.node.address, peer.qp->number(), settings); });
         if (const auto [address, qpn] = destination_of(side); type_ == RXE_QP_UD)
             side.handle = Stage::create<AddressHandle>(side.host.pd, address, qpn);
-        side.failed = side.hopeless = side.draining = false;
+        side.failed = side.blamed = side.hopeless = side.draining = false;
+        side.flushed_receives = 0;
         stage_.note("connected QP", side.qp->number(), side.options.type);
     }
     doomed_ = sabotaged_ = false;
@@ -74,9 +84,13 @@ void Channel::connect()
 
 void Channel::top_up_receives()
 {
-    for (Side& side : sides_)
-        if (side.options.type != RXE_QP_XRC_SEND && side.qp->state() != RXE_QPS_RESET)
+    for (Side& side : sides_) {
+        const u32 state = side.qp->state();
+        // A failed QP flushes as many as it is given.
+        const bool sated = state == RXE_QPS_ERROR && side.flushed_receives > 8;
+        if (side.options.type != RXE_QP_XRC_SEND && state != RXE_QPS_RESET && !sated)
             side.inbox->top_up(stage_.random.between(1, 3));
+    }
 }
 
 void Channel::disturb()
@@ -160,7 +174,10 @@ void Channel::accept_send(Side& side, const Completion& completion)
 
     const Operation operation = std::move(side.outstanding.front());
     side.outstanding.pop_front();
-    expect(!side.failed || completion.status == RXE_WC_FLUSHED, "after an error, the rest is flushed", id);
+    // A peer that refuses a request answers no retry, so a READ before it whose data was lost is flushed.
+    const bool flushed = completion.status == RXE_WC_FLUSHED;
+    expect(!side.failed || flushed || (!side.blamed && is_refusal(completion.status)),
+           "after an error, the rest is flushed", id);
     if (completion.status == RXE_WC_SUCCESS) {
         expect((operation.request.work.flags & RXE_WR_SIGNALED) != 0, "an unsignalled success is silent", id);
         expect(completion.opcode == operation.opcode, "a completion has its request's opcode", id);
@@ -171,6 +188,7 @@ void Channel::accept_send(Side& side, const Completion& completion)
         expect(as_foretold, "the illegal request is the first to fail, with its own status", id);
     (as_foretold ? stage_.totals.refused : stage_.totals.interrupted)++;
     side.failed = true;
+    side.blamed |= !flushed;
 }
 
 void Channel::check_success(const Operation& operation)
@@ -207,6 +225,7 @@ bool Channel::matches(const Message& message, const Completion& completion, cons
 void Channel::accept_receive(Side& side, const Completion& completion)
 {
     const std::unique_ptr<Buffer> buffer = side.inbox->take(completion.id, side.own_inbox != nullptr);
+    side.flushed_receives += completion.status == RXE_WC_FLUSHED ? 1 : 0;
     if (completion.status != RXE_WC_SUCCESS || !reliable())
         buffer->allow_anything();
     if (completion.status == RXE_WC_SUCCESS && reliable()) {

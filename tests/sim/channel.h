@@ -59,8 +59,10 @@ struct Side : Pinned {
     std::deque<Message> expected; // from the other side
     std::deque<Loan> loans;
     std::shared_ptr<Buffer> last_target;
+    u32 flushed_receives = 0;
     bool last_was_read = false;
     bool failed = false;   // a completion has shown an error
+    bool blamed = false;   // one other than a flush
     bool hopeless = false; // it has posted something illegal, so nothing later may happen
     bool draining = false;
 };

@@ -188,6 +188,9 @@ Operation Channel::make_illegal(Side& side)
                           : kind == 1 ? make_read(side, target, range, false)
                                       : make_atomic(side, target, range, false);
     operation.message.reset();
+    // A long READ is asked for in pieces, and those before the last are in bounds.
+    if (kind == 1 && flaw == 2)
+        operation.local->plan(part(target->planned(), 1, size - 1));
     // UC drops it in silence.
     if (reliable())
         operation.verdict = RXE_WC_REMOTE_ACCESS;
