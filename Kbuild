@@ -53,6 +53,11 @@ cxx-drop := -std=% -fms-extensions -fplan9-extensions -W%strict-prototypes \
 cxx-add  := -std=gnu++20 -ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics \
 	-fno-use-cxa-atexit -g1 -I$(src)/core-cpp
 
+# A small message costs little more than its calls, so inline across the engine's layers.
+cxx-add += $(call cc-option,-fwhole-program --param=max-inline-insns-auto=120)
+# Small structures are cleared and copied faster without the string instructions.
+cxx-add += $(call cc-option,-mstringop-strategy=libcall)
+
 ifdef CONFIG_ARM64
 # Otherwise every atomic operation is a call into libgcc.
 cxx-add += -mno-outline-atomics

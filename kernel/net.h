@@ -13,6 +13,7 @@
 struct rxe_inbox {
 	struct sk_buff_head queue;
 	unsigned int bytes;
+	unsigned int bypasses;	/* how many more packets may skip the queue */
 	struct tasklet_struct tasklet;
 };
 
@@ -72,6 +73,7 @@ bool rxe_inbox_add(struct rxe_inbox *inbox, struct sk_buff *skb, unsigned int li
 void rxe_inbox_drain(struct rxe_inbox *inbox);
 
 /* net_tx.c */
+bool rxe_tx_is_sending(void);
 int rxe_tx_init(void);
 void rxe_tx_exit(void);
 

@@ -5,11 +5,16 @@
  * An inbox is emptied by a tasklet, after the network has finished its round.
  * So packets that came one by one still reach the engine as a burst, and a
  * packet for this host is never delivered from inside its sender.
+ *
+ * While rounds bring only one packet each, the wait gains nothing. Small packets
+ * then bypass the inbox, but for an occasional one that shows if this still holds.
  */
 #include "rxe.h"
 
 /* More than one round of the network can bring, so it is only reached in overload. */
 #define RXE_NETWORK_INBOX_LIMIT SZ_32M
+#define RXE_BYPASSES		32
+#define RXE_BYPASS_MAX_SIZE	512
 
 /* A burst that is being put together for the engine. */
 struct rxe_batch {
@@ -33,7 +38,7 @@ static void rxe_batch_deliver(struct rxe_batch *batch)
 	batch->count = 0;
 	batch->bounced = 0;
 	while ((skb = __skb_dequeue(&batch->spent)))
-		consume_skb(skb);
+		napi_consume_skb(skb, 1);
 }
 
 /* Adds @count datagrams that lie back to back, of which @first describes the first. */
@@ -131,6 +136,22 @@ static const struct rxe_address *rxe_addressee(const struct sk_buff *skb)
 	return rxe_address_find(rxe_arrival(skb)->net, &gid, rxe_arrival(skb)->ifindex);
 }
 
+/* Consumes @skb. Call under RCU. */
+static void rxe_batch_take(struct rxe_batch *batch, struct sk_buff *skb)
+{
+	const struct rxe_address *address = rxe_addressee(skb);
+
+	if (!address) {
+		kfree_skb_reason(skb, SKB_DROP_REASON_NO_SOCKET);
+		return;
+	}
+	if (batch->count && batch->dev != address->dev)
+		rxe_batch_deliver(batch);
+	batch->dev = address->dev;
+	rxe_batch_add(batch, skb, address->vlan);
+	__skb_queue_tail(&batch->spent, skb);
+}
+
 static void rxe_inbox_run(struct tasklet_struct *tasklet)
 {
 	struct rxe_inbox *inbox = container_of(tasklet, struct rxe_inbox, tasklet);
@@ -142,22 +163,12 @@ static void rxe_inbox_run(struct tasklet_struct *tasklet)
 	spin_lock(&inbox->queue.lock);
 	skb_queue_splice_init(&inbox->queue, &arrived);
 	inbox->bytes = 0;
+	WRITE_ONCE(inbox->bypasses, skb_queue_len(&arrived) == 1 ? RXE_BYPASSES : 0);
 	spin_unlock(&inbox->queue.lock);
 
 	rcu_read_lock();
-	while ((skb = __skb_dequeue(&arrived))) {
-		const struct rxe_address *address = rxe_addressee(skb);
-
-		if (!address) {
-			kfree_skb_reason(skb, SKB_DROP_REASON_NO_SOCKET);
-			continue;
-		}
-		if (batch->count && batch->dev != address->dev)
-			rxe_batch_deliver(batch);
-		batch->dev = address->dev;
-		rxe_batch_add(batch, skb, address->vlan);
-		__skb_queue_tail(&batch->spent, skb);
-	}
+	while ((skb = __skb_dequeue(&arrived)))
+		rxe_batch_take(batch, skb);
 	rxe_batch_deliver(batch);
 	rcu_read_unlock();
 }
@@ -166,6 +177,7 @@ void rxe_inbox_init(struct rxe_inbox *inbox)
 {
 	skb_queue_head_init(&inbox->queue);
 	inbox->bytes = 0;
+	inbox->bypasses = 0;
 	tasklet_setup(&inbox->tasklet, rxe_inbox_run);
 }
 
@@ -193,15 +205,33 @@ void rxe_inbox_drain(struct rxe_inbox *inbox)
 	tasklet_kill(&inbox->tasklet);
 }
 
+/* Returns whether it has delivered @skb. */
+static bool rxe_inbox_bypass(struct rxe_inbox *inbox, struct sk_buff *skb)
+{
+	struct rxe_batch *batch = this_cpu_read(rxe_batch);
+	unsigned int bypasses = READ_ONCE(inbox->bypasses);
+
+	/* A tc action can turn a packet round before its sender has returned. */
+	if (!bypasses || skb->len > RXE_BYPASS_MAX_SIZE ||
+	    !skb_queue_empty_lockless(&inbox->queue) || rxe_tx_is_sending())
+		return false;
+	WRITE_ONCE(inbox->bypasses, bypasses - 1);
+	rxe_batch_take(batch, skb);
+	rxe_batch_deliver(batch);
+	return true;
+}
+
+/* Consumes @skb. Call under RCU, with bottom halves off. */
 void rxe_rx_from_network(struct sk_buff *skb, const struct net *net)
 {
+	struct rxe_inbox *inbox = this_cpu_ptr(&rxe_network_inbox);
 	const struct rxe_address *address;
 
 	*rxe_arrival(skb) = (struct rxe_arrival) { .net = net, .ifindex = skb->dev->ifindex };
 	skb_dst_drop(skb);
 	nf_reset_ct(skb);
 	skb->dev = NULL;
-	if (rxe_inbox_add(this_cpu_ptr(&rxe_network_inbox), skb, RXE_NETWORK_INBOX_LIMIT))
+	if (rxe_inbox_bypass(inbox, skb) || rxe_inbox_add(inbox, skb, RXE_NETWORK_INBOX_LIMIT))
 		return;
 
 	address = rxe_addressee(skb);

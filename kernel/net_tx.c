@@ -38,6 +38,7 @@ struct rxe_sender {
 	unsigned int max_segments;	/* of one skb */
 	unsigned int max_bytes;
 	unsigned int span_count;
+	bool sending;			/* it is inside the network stack */
 	struct rxe_span *newest;
 	struct rxe_span spans[RXE_MAX_BURST];
 };
@@ -115,6 +116,22 @@ static void rxe_span_consume(struct rxe_span **span, unsigned int count)
 		++*span;
 }
 
+/* From the caches that NIC drivers use, which are cheaper than the slab allocator. */
+static struct sk_buff *rxe_skb_alloc(unsigned int room)
+{
+	unsigned int size = SKB_DATA_ALIGN(room) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
+	struct sk_buff *skb;
+	void *head;
+
+	head = size <= PAGE_SIZE ? napi_alloc_frag(size) : NULL;
+	if (!head)
+		return alloc_skb(room, GFP_ATOMIC | __GFP_NOWARN);
+	skb = napi_build_skb(head, size);
+	if (!skb)
+		skb_free_frag(head);
+	return skb;
+}
+
 /*
  * Takes up to @limit packets from *@span on. Segmentation needs them equal in
  * size, but for a shorter last one. Their number is left in gso_segs.
@@ -129,7 +146,7 @@ static struct sk_buff *rxe_skb_take(const struct rxe_sender *sender, struct rxe_
 	if (limit > 1)
 		limit = max(min3(limit, sender->max_segments, sender->max_bytes / size), 1U);
 	copy = limit == 1 && size <= RXE_COPY_BREAK;
-	skb = alloc_skb(sender->headroom + (copy ? size : 0), GFP_ATOMIC | __GFP_NOWARN);
+	skb = rxe_skb_alloc(sender->headroom + (copy ? size : 0));
 	if (!skb)
 		return NULL;
 	skb_reserve(skb, sender->headroom);
@@ -255,6 +272,7 @@ u32 rxe_host_burst_send(struct rxe_lane *lane, const struct rxe_burst *burst, u3
 	unsigned int sent = 0;
 
 	rcu_read_lock();
+	sender->sending = true;
 	while (sent < count) {
 		struct sk_buff *skb = rxe_skb_take(sender, &span, count - sent);
 		unsigned int packets;
@@ -269,11 +287,18 @@ u32 rxe_host_burst_send(struct rxe_lane *lane, const struct rxe_burst *burst, u3
 			break;
 		sent += packets;
 	}
+	sender->sending = false;
 	rcu_read_unlock();
 
 	while (sender->span_count)
 		put_page(sender->spans[--sender->span_count].page);
 	return sent;
+}
+
+/* Whether this CPU got here from rxe_host_burst_send(). Call with bottom halves off. */
+bool rxe_tx_is_sending(void)
+{
+	return this_cpu_read(rxe_senders->sending);
 }
 
 int rxe_tx_init(void)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // The C entry points of abi/engine.h. Each converts its arguments and forwards.
+// They are marked as used because the module compiles the engine as a whole program, with only these visible.
 #include "abi/engine.h"
 
 #include "device/device.hpp"
@@ -35,69 +36,70 @@ QueuePair& object(rxe_engine_qp* qp)
 
 } // namespace
 
-rxe_engine* rxe_engine_create(rxe_dev* host)
+[[gnu::used]] rxe_engine* rxe_engine_create(rxe_dev* host)
 {
     Owned<Device> device = make<Device>(host);
     return device && device->init() ? device.release() : nullptr;
 }
 
-void rxe_engine_destroy(rxe_engine* engine)
+[[gnu::used]] void rxe_engine_destroy(rxe_engine* engine)
 {
     HostDelete()(&object(engine));
 }
 
-void rxe_engine_set_mtu(rxe_engine* engine, u32 mtu)
+[[gnu::used]] void rxe_engine_set_mtu(rxe_engine* engine, u32 mtu)
 {
     object(engine).resources().port_mtu.store(std::min(mtu, RXE_MAX_MTU), std::memory_order_relaxed);
 }
 
-void rxe_engine_receive(rxe_engine* engine, const rxe_datagram* datagrams, u32 count)
+[[gnu::used]] void rxe_engine_receive(rxe_engine* engine, const rxe_datagram* datagrams, u32 count)
 {
     object(engine).receive({datagrams, count});
 }
 
-int rxe_engine_domain_create(rxe_engine* engine, u64* domain)
+[[gnu::used]] int rxe_engine_domain_create(rxe_engine* engine, u64* domain)
 {
     return object(engine).create_domain(*domain);
 }
 
-void rxe_engine_domain_destroy(rxe_engine* engine)
+[[gnu::used]] void rxe_engine_domain_destroy(rxe_engine* engine)
 {
     object(engine).destroy_domain();
 }
 
-const char* rxe_engine_reason_name(rxe_reason reason)
+[[gnu::used]] const char* rxe_engine_reason_name(rxe_reason reason)
 {
     return name_of(reason);
 }
 
-const char* rxe_engine_reason_text(rxe_reason reason)
+[[gnu::used]] const char* rxe_engine_reason_text(rxe_reason reason)
 {
     return text_of(reason);
 }
 
-int rxe_engine_region_create(rxe_engine* engine, u64 domain, u32 access, const rxe_memory* memory,
-                             rxe_engine_key** region)
+[[gnu::used]] int rxe_engine_region_create(rxe_engine* engine, u64 domain, u32 access,
+                                           const rxe_memory* memory, rxe_engine_key** region)
 {
     return object(engine).create_grant(Grant::Kind::region, Domain{domain}, Rights(access), memory, *region);
 }
 
-int rxe_engine_region_change(rxe_engine_key* region, u64 domain, u32 access, const rxe_memory* memory)
+[[gnu::used]] int rxe_engine_region_change(rxe_engine_key* region, u64 domain, u32 access,
+                                           const rxe_memory* memory)
 {
     return object(region).set_terms(Domain{domain}, Rights(access), *memory);
 }
 
-int rxe_engine_fast_region_create(rxe_engine* engine, u64 domain, rxe_engine_key** region)
+[[gnu::used]] int rxe_engine_fast_region_create(rxe_engine* engine, u64 domain, rxe_engine_key** region)
 {
     return object(engine).create_grant(Grant::Kind::fast_region, Domain{domain}, {}, nullptr, *region);
 }
 
-void rxe_engine_fast_region_stage(rxe_engine_key* region, const rxe_memory* memory)
+[[gnu::used]] void rxe_engine_fast_region_stage(rxe_engine_key* region, const rxe_memory* memory)
 {
     object(region).stage(*memory);
 }
 
-int rxe_engine_window_create(rxe_engine* engine, u64 domain, u32 type, rxe_engine_key** window)
+[[gnu::used]] int rxe_engine_window_create(rxe_engine* engine, u64 domain, u32 type, rxe_engine_key** window)
 {
     if (type != 1 && type != 2)
         return -EINVAL;
@@ -105,176 +107,181 @@ int rxe_engine_window_create(rxe_engine* engine, u64 domain, u32 type, rxe_engin
     return object(engine).create_grant(kind, Domain{domain}, {}, nullptr, *window);
 }
 
-u32 rxe_engine_key_value(const rxe_engine_key* key)
+[[gnu::used]] u32 rxe_engine_key_value(const rxe_engine_key* key)
 {
     return static_cast<const Grant*>(key)->key().value();
 }
 
-int rxe_engine_key_destroy(rxe_engine* engine, rxe_engine_key* key)
+[[gnu::used]] int rxe_engine_key_destroy(rxe_engine* engine, rxe_engine_key* key)
 {
     return object(engine).destroy_grant(object(key));
 }
 
-int rxe_engine_prefetch(rxe_engine* engine, u64 domain, const rxe_segment* segment, bool write, void* context)
+[[gnu::used]] int rxe_engine_prefetch(rxe_engine* engine, u64 domain, const rxe_segment* segment, bool write,
+                                      void* context)
 {
     return object(engine).prefetch(Domain{domain}, *segment, write, context);
 }
 
-int rxe_engine_handle_create(rxe_engine* engine, u64 domain, const rxe_path* path, u32 qpn, u32* handle)
+[[gnu::used]] int rxe_engine_handle_create(rxe_engine* engine, u64 domain, const rxe_path* path, u32 qpn,
+                                           u32* handle)
 {
     return object(engine).create_handle({Domain{domain}, *path, qpn}, *handle);
 }
 
-void rxe_engine_handle_destroy(rxe_engine* engine, u32 handle)
+[[gnu::used]] void rxe_engine_handle_destroy(rxe_engine* engine, u32 handle)
 {
     object(engine).destroy_handle(handle);
 }
 
-int rxe_engine_cq_plan(rxe_queue_size* size)
+[[gnu::used]] int rxe_engine_cq_plan(rxe_queue_size* size)
 {
     return CompletionQueue::plan(*size);
 }
 
-int rxe_engine_cq_create(rxe_engine* engine, rxe_cq* host, u32 flags, u32 entries, void* ring,
-                         rxe_engine_cq** cq)
+[[gnu::used]] int rxe_engine_cq_create(rxe_engine* engine, rxe_cq* host, u32 flags, u32 entries, void* ring,
+                                       rxe_engine_cq** cq)
 {
     return object(engine).create_cq(host, flags, entries, ring, *cq);
 }
 
-int rxe_engine_cq_resize(rxe_engine_cq* cq, u32 entries, void* ring)
+[[gnu::used]] int rxe_engine_cq_resize(rxe_engine_cq* cq, u32 entries, void* ring)
 {
     return object(cq).resize(entries, ring);
 }
 
-void rxe_engine_cq_destroy(rxe_engine* engine, rxe_engine_cq* cq)
+[[gnu::used]] void rxe_engine_cq_destroy(rxe_engine* engine, rxe_engine_cq* cq)
 {
     object(engine).destroy_cq(object(cq));
 }
 
-bool rxe_engine_cq_arm(rxe_engine_cq* cq, bool solicited_only)
+[[gnu::used]] bool rxe_engine_cq_arm(rxe_engine_cq* cq, bool solicited_only)
 {
     return object(cq).arm(solicited_only);
 }
 
-void rxe_engine_cq_moderate(rxe_engine_cq* cq, u16 count, u16 period_us)
+[[gnu::used]] void rxe_engine_cq_moderate(rxe_engine_cq* cq, u16 count, u16 period_us)
 {
     object(cq).moderate(count, period_us);
 }
 
-void rxe_engine_cq_timer(rxe_engine_cq* cq)
+[[gnu::used]] void rxe_engine_cq_timer(rxe_engine_cq* cq)
 {
     object(cq).on_timer();
 }
 
-bool rxe_engine_cq_poll(rxe_engine_cq* cq, rxe_kernel_completion* out)
+[[gnu::used]] bool rxe_engine_cq_poll(rxe_engine_cq* cq, rxe_kernel_completion* out)
 {
     return object(cq).poll(*out);
 }
 
-int rxe_engine_srq_plan(rxe_queue_size* size)
+[[gnu::used]] int rxe_engine_srq_plan(rxe_queue_size* size)
 {
     return SharedReceiveQueue::plan(*size);
 }
 
-int rxe_engine_srq_create(rxe_engine* engine, rxe_srq* host, const rxe_srq_config* config,
-                          rxe_engine_srq** srq)
+[[gnu::used]] int rxe_engine_srq_create(rxe_engine* engine, rxe_srq* host, const rxe_srq_config* config,
+                                        rxe_engine_srq** srq)
 {
     return object(engine).create_srq(host, *config, *srq);
 }
 
-int rxe_engine_srq_modify(rxe_engine_srq* srq, const u32* limit, u32 entries, void* ring)
+[[gnu::used]] int rxe_engine_srq_modify(rxe_engine_srq* srq, const u32* limit, u32 entries, void* ring)
 {
     return object(srq).modify(limit, entries, ring);
 }
 
-void rxe_engine_srq_destroy(rxe_engine* engine, rxe_engine_srq* srq)
+[[gnu::used]] void rxe_engine_srq_destroy(rxe_engine* engine, rxe_engine_srq* srq)
 {
     object(engine).destroy_srq(object(srq));
 }
 
-u32 rxe_engine_srq_number(const rxe_engine_srq* srq)
+[[gnu::used]] u32 rxe_engine_srq_number(const rxe_engine_srq* srq)
 {
     return static_cast<const SharedReceiveQueue*>(srq)->number();
 }
 
-u32 rxe_engine_srq_limit(rxe_engine_srq* srq)
+[[gnu::used]] u32 rxe_engine_srq_limit(rxe_engine_srq* srq)
 {
     return object(srq).limit();
 }
 
-int rxe_engine_srq_post(rxe_engine_srq* srq, u64 id, const rxe_segment* segments, u32 count)
+[[gnu::used]] int rxe_engine_srq_post(rxe_engine_srq* srq, u64 id, const rxe_segment* segments, u32 count)
 {
     return object(srq).post(id, {segments, count});
 }
 
-int rxe_engine_qp_plan(rxe_qp_config* config)
+[[gnu::used]] int rxe_engine_qp_plan(rxe_qp_config* config)
 {
     return QueuePair::plan(*config);
 }
 
-int rxe_engine_qp_create(rxe_engine* engine, rxe_lane* host, const rxe_qp_config* config, rxe_engine_qp** qp)
+[[gnu::used]] int rxe_engine_qp_create(rxe_engine* engine, rxe_lane* host, const rxe_qp_config* config,
+                                       rxe_engine_qp** qp)
 {
     return object(engine).create_qp(host, *config, *qp);
 }
 
-int rxe_engine_qp_modify(rxe_engine_qp* qp, const rxe_qp_attributes* attributes, u32 mask)
+[[gnu::used]] int rxe_engine_qp_modify(rxe_engine_qp* qp, const rxe_qp_attributes* attributes, u32 mask)
 {
     return object(qp).modify(*attributes, mask);
 }
 
-void rxe_engine_qp_query(rxe_engine_qp* qp, rxe_qp_attributes* attributes, rxe_qp_status* status)
+[[gnu::used]] void rxe_engine_qp_query(rxe_engine_qp* qp, rxe_qp_attributes* attributes,
+                                       rxe_qp_status* status)
 {
     object(qp).query(*attributes, *status);
 }
 
-void rxe_engine_qp_stop(rxe_engine_qp* qp)
+[[gnu::used]] void rxe_engine_qp_stop(rxe_engine_qp* qp)
 {
     object(qp).device().stop_qp(object(qp));
 }
 
-void rxe_engine_qp_destroy(rxe_engine_qp* qp)
+[[gnu::used]] void rxe_engine_qp_destroy(rxe_engine_qp* qp)
 {
     HostDelete()(&object(qp));
 }
 
-u32 rxe_engine_qp_number(const rxe_engine_qp* qp)
+[[gnu::used]] u32 rxe_engine_qp_number(const rxe_engine_qp* qp)
 {
     return to_u32(static_cast<const QueuePair*>(qp)->number());
 }
 
-int rxe_engine_qp_doorbell(rxe_engine_qp* qp)
+[[gnu::used]] int rxe_engine_qp_doorbell(rxe_engine_qp* qp)
 {
     return object(qp).doorbell();
 }
 
-int rxe_engine_qp_post_send(rxe_engine_qp* qp, const rxe_kernel_send* send)
+[[gnu::used]] int rxe_engine_qp_post_send(rxe_engine_qp* qp, const rxe_kernel_send* send)
 {
     return object(qp).post_send(*send);
 }
 
-int rxe_engine_qp_post_receive(rxe_engine_qp* qp, u64 id, const rxe_segment* segments, u32 count)
+[[gnu::used]] int rxe_engine_qp_post_receive(rxe_engine_qp* qp, u64 id, const rxe_segment* segments,
+                                             u32 count)
 {
     return object(qp).post_receive(id, {segments, count});
 }
 
-void rxe_engine_qp_run(rxe_engine_qp* qp)
+[[gnu::used]] void rxe_engine_qp_run(rxe_engine_qp* qp)
 {
     object(qp).run();
 }
 
-void rxe_engine_qp_fault_done(rxe_engine_qp* qp, bool resolved)
+[[gnu::used]] void rxe_engine_qp_fault_done(rxe_engine_qp* qp, bool resolved)
 {
     object(qp).on_fault_done(resolved);
 }
 
-int rxe_engine_qp_attach(rxe_engine_qp* qp, const u8* group)
+[[gnu::used]] int rxe_engine_qp_attach(rxe_engine_qp* qp, const u8* group)
 {
     QueuePair& member = object(qp);
     return member.type() == RXE_QP_UD ? member.device().groups().attach(Gid(group), member.table_number())
                                       : -EINVAL;
 }
 
-int rxe_engine_qp_detach(rxe_engine_qp* qp, const u8* group)
+[[gnu::used]] int rxe_engine_qp_detach(rxe_engine_qp* qp, const u8* group)
 {
     return object(qp).device().groups().detach(Gid(group), object(qp).table_number());
 }

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // The congestion window, in packets. It covers READ responses as well as requests.
 //
-// It doubles each round trip until a queue or a loss shows, and grows slowly from then on. Congestion halves
-// it. A loss on a path with no queue is more likely noise than congestion, so it costs only an eighth.
+// It doubles each round trip until a queue or a loss shows, and grows slowly from then on. Congestion takes
+// away the share of it that is queueing, as in H-TCP, but at least an eighth and at most half. A loss on a
+// path with no queue is more likely noise than congestion, so it costs only the eighth.
 #pragma once
 
 #include "transport/round_trip.hpp"
@@ -36,11 +37,15 @@ public:
     }
 
     // The signals of one round trip count once. [oldest, end) are the packets in flight.
-    void on_congestion(u64 oldest, u64 end) { reduce_to(std::max(size_ / 2, smallest), oldest, end); }
+    void on_congestion(u64 oldest, u64 end, const RoundTrip& round_trip)
+    {
+        const u32 kept = std::clamp(round_trip.not_queueing(size_), size_ / 2, size_ * 7 / 8);
+        reduce_to(std::max(kept, smallest), oldest, end);
+    }
     void on_loss(u64 oldest, u64 end, const RoundTrip& round_trip)
     {
         if (round_trip.shows_queue())
-            on_congestion(oldest, end);
+            on_congestion(oldest, end, round_trip);
         else
             reduce_to(std::max(size_ - size_ / 8, smallest_without_queue), oldest, end);
     }

@@ -52,7 +52,7 @@ public:
     bool accept(Turn& turn, const Packet& response);
     // `count` packets of turn.run have been written.
     void accept_run(Turn& turn, u32 count) { advance_to(turn, unanswered_ + count); }
-    void on_congestion() { window_.on_congestion(unanswered_, sent_); }
+    void on_congestion() { window_.on_congestion(unanswered_, sent_, round_trip_); }
     void on_peer_request() { doorbells_.on_peer_request(); }
 
 private:

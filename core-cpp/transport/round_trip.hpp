@@ -40,9 +40,14 @@ public:
     Time likely_longest() const { return smoothed_ + std::max(4 * variation_, smoothed_ / 2); }
 
     // Packets are waiting in some queue on the path.
-    bool shows_queue() const { return smoothed_ != 0 && latest_ > least_ + millisecond; }
+    bool shows_queue() const
+    {
+        return smoothed_ != 0 && latest_ > least_ + std::max(least_ / 4, millisecond);
+    }
     // More are waiting than the path itself holds.
     bool shows_long_queue() const { return smoothed_ != 0 && latest_ > 2 * least_ + 2 * millisecond; }
+    // How many of the packets in flight are under way, and not in a queue. 0 before the first measurement.
+    u32 not_queueing(u32 packets) const { return smoothed_ != 0 ? packets * least_ / latest_ : 0; }
 
 private:
     u64 timed_packet_ = 0;

@@ -80,14 +80,8 @@ RXE_CLMUL u32 finish(V128 a, V128 b, V128 c, V128 d, const u8* at, u64 left)
     V128 block = fold<256>(fold<128>(a, b), fold<128>(c, d));
     for (; left >= 16; left -= 16, at += 16)
         block = fold<128>(block, load128(at));
-    if (left != 0) {
-        // Leading zeros change no remainder, so use them to make two whole blocks.
-        std::array<u8, 48> padded{};
-        *reinterpret_cast<Unaligned128*>(&padded[16]) = block;
-        for (u64 word = 0; word < left; word += 4)
-            store(&padded[32 + word], load<u32>(at + word));
-        block = fold<128>(load128(&padded[left]), load128(&padded[16 + left]));
-    }
+    for (; left != 0; left -= 4, at += 4)
+        block = fold<32>(block, V128{0, static_cast<long long>(u64{load<u32>(at)} << 32)});
     return reduce(block);
 }
 
