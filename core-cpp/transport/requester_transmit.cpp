@@ -122,7 +122,8 @@ Reason Requester::add_message_packets(Turn& turn, Burst& burst, const SendWqe& w
         Reason reason = add_packet(turn, burst, wqe, headers, {offset, last ? wqe.length - offset : mtu});
         if (failed(reason))
             return reason;
-        if (++next_ >= ack_at || wqe.is_inline)
+        // A run's packets have a BTH alone, and XRC's name their SRQ.
+        if (++next_ >= ack_at || wqe.is_inline || endpoint_.service == Service::xrc)
             continue;
 
         const u32 before = burst.size();

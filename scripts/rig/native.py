@@ -43,7 +43,7 @@ def without_randomised_addresses(command: Command) -> Command:
 
 
 def run_program(command: Command, **variables: str) -> bool:
-    environment = {"UBSAN_OPTIONS": "print_stacktrace=1", **os.environ, **variables}
+    environment = {**os.environ, **variables}
     with subprocess.Popen(without_randomised_addresses(command), env=environment) as process:
         try:
             return process.wait() == 0

@@ -74,7 +74,7 @@ void Channel::connect()
         Stage::insist([&] { side.qp->connect(peer.host.node.address, peer.qp->number(), settings); });
         if (const auto [address, qpn] = destination_of(side); type_ == RXE_QP_UD)
             side.handle = Stage::create<AddressHandle>(side.host.pd, address, qpn);
-        side.failed = side.blamed = side.hopeless = side.draining = false;
+        side.failed = side.blamed = side.hopeless = false;
         side.flushed_receives = 0;
         stage_.note("connected QP", side.qp->number(), side.options.type);
     }
@@ -98,9 +98,10 @@ void Channel::disturb()
     Random& random = stage_.random;
     Side& side = any_side();
     if (random.one_in(3)) {
-        // It fails harmlessly if the QP has failed.
-        const int error = side.draining ? side.qp->move_to(RXE_QPS_RTS) : side.qp->drain_sends();
-        side.draining ^= error == 0;
+        if (side.qp->state() == RXE_QPS_SQD)
+            side.qp->move_to(RXE_QPS_RTS);
+        else
+            side.qp->drain_sends(); // it fails harmlessly if the QP has failed
     } else if (!buffers_.empty()) {
         buffers_[random.below(buffers_.size())].second->evict();
     }
@@ -250,8 +251,8 @@ void Channel::accept_receive(Side& side, const Completion& completion)
 void Channel::wind_down()
 {
     for (Side& side : sides_) {
-        if (side.draining)
-            side.draining = side.qp->move_to(RXE_QPS_RTS) != 0 && side.qp->state() == RXE_QPS_SQD;
+        if (side.qp->state() == RXE_QPS_SQD)
+            side.qp->move_to(RXE_QPS_RTS);
         if (!side.outstanding.empty() && (side.outstanding.back().request.work.flags & RXE_WR_SIGNALED) == 0) {
             Operation last = make_send(side);
             last.request.flag(RXE_WR_SIGNALED);

@@ -64,7 +64,6 @@ struct Side : Pinned {
     bool failed = false;   // a completion has shown an error
     bool blamed = false;   // one other than a flush
     bool hopeless = false; // it has posted something illegal, so nothing later may happen
-    bool draining = false;
 };
 
 class Channel : Pinned {

@@ -44,17 +44,6 @@ sim::Totals run(u64 first, u64 count, bool verbose)
 
 } // namespace
 
-// The sanitizers then end a run through say_seed() too.
-extern "C" const char* __asan_default_options()
-{
-    return "abort_on_error=1";
-}
-
-extern "C" const char* __ubsan_default_options()
-{
-    return "abort_on_error=1:print_stacktrace=1";
-}
-
 int main(int argc, char** argv)
 {
     u64 first = 1;
@@ -70,12 +59,11 @@ int main(int argc, char** argv)
         }
     }
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
-    for (const int signal_number : {SIGABRT, SIGILL, SIGTRAP, SIGINT, SIGTERM})
-        std::signal(signal_number, say_seed);
-
     if (replay) {
         count = 1;
     } else {
+        for (const int signal_number : {SIGABRT, SIGILL, SIGSEGV, SIGTRAP, SIGINT, SIGTERM})
+            std::signal(signal_number, say_seed);
         const u64 sample = std::min<u64>(count, 20);
         require(run(first, sample, false).digest == run(first, sample, false).digest, "a seed replays exactly");
     }

@@ -89,10 +89,11 @@ void Simulation::choose_weather()
     }
 }
 
-// A second CPU runs a lane or takes packets while the first is in the middle of a burst.
+// A second CPU runs a lane or takes packets while the first is in the middle of a burst. That can
+// reorder packets, so a calm round has none of it.
 void Simulation::interfere()
 {
-    if (random_.one_in(4))
+    if (!stage_.calm && random_.one_in(4))
         world_.run_one_due_task();
 }
 

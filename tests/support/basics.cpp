@@ -9,6 +9,23 @@
 
 #include "random.h"
 
+// A failed assertion of the engine is an illegal instruction, which then gets a stack trace too. Every report
+// ends in abort(), where the simulator prints its seed.
+extern "C" const char* __asan_default_options()
+{
+    return "abort_on_error=1:handle_sigill=1:handle_sigtrap=1";
+}
+
+extern "C" const char* __tsan_default_options()
+{
+    return "halt_on_error=1:handle_sigill=1:handle_sigtrap=1";
+}
+
+extern "C" const char* __ubsan_default_options()
+{
+    return "abort_on_error=1:print_stacktrace=1";
+}
+
 namespace native {
 
 void fail(const std::string& promise)
