@@ -54,7 +54,7 @@ def test_one_end_has_mtu_9000_and_the_other_1500(lab):
     transfer = tools.start_traffic(pair, f"{IMPATIENT} --seconds 1000")
     transfer.expect("connected")
     pair.server.ip("link set eth0 mtu 1500")
-    assert "large packets do not arrive: check the MTUs" in failed_queue_pairs(pair, transfer)
+    assert "no answer to a large packet: check the MTUs" in failed_queue_pairs(pair, transfer)
 
 
 def test_switch_has_a_smaller_mtu(lab):
@@ -64,7 +64,7 @@ def test_switch_has_a_smaller_mtu(lab):
         host.ip("link set eth0 mtu 9000")
     pair.send_single_packets()
     tools.traffic(pair, "--size 1000 --count 4")
-    assert "large packets do not arrive: check the MTUs" in failed_queue_pairs(
+    assert "no answer to a large packet: check the MTUs" in failed_queue_pairs(
         pair, tools.start_traffic(pair, IMPATIENT)
     )
 

@@ -91,6 +91,31 @@ TEST_F(Mended, QueuePairWithoutSendOpsIsNotExtended)
               nullptr);
 }
 
+TEST_F(Mended, ResetRemovesTheQueuePairsCompletionsAndNoOthers)
+{
+    const CompletionQueue shared{near, 7};
+    const QueuePair staying{near, shared};
+    const QueuePair leaving{near, shared};
+    for (const QueuePair* qp : {&staying, &leaving}) {
+        qp->connect(server.qp.address());
+        qp->move_to(IBV_QPS_ERR);
+    }
+    // The second round wraps around the ring.
+    for (int round = 0; round < 2; ++round) {
+        for (uint64_t id = 0; id < 6; ++id) {
+            shared.arm();
+            (id % 2 == 0 ? staying : leaving).post({.id = id});
+            ASSERT_TRUE(shared.notified());
+        }
+        leaving.move_to(IBV_QPS_RESET);
+        for (const uint64_t id : {0, 2, 4})
+            EXPECT_EQ(shared.wait().wr_id, id);
+        EXPECT_FALSE(shared.poll());
+        leaving.connect(server.qp.address());
+        leaving.move_to(IBV_QPS_ERR);
+    }
+}
+
 TEST_F(Mended, ExtendedCqStaysLockedUntilThePollEnds)
 {
     const ExtendedQueue queue{near, {.cqe = 8}};
