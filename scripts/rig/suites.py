@@ -2,17 +2,15 @@
 """Every test suite of the project, and what must be built for it."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .build import build_module, build_packages, build_programs, build_provider
 from .kernel import find_kernel
-from .linters import LINTERS
+from .linters import LINTERS, install_linters
 from .linux_source import SELFTESTS, copy_selftests
 from .native import FUZZERS, build_native
-from .runner import LANES, Suite, junit_file
-
-Need = Callable[[], object]
+from .runner import LANES, Need, Suite, junit_file
 
 MAIN_KERNELS = ("6.12", "7.3")
 WITH_STOCK_PROVIDER = ("tests/guest", "--ignore=tests/guest/features")
@@ -24,11 +22,18 @@ def module_for(kernel: str, with_kunit: bool = False) -> Need:
     return lambda: build_module(find_kernel(kernel), with_kunit)
 
 
+def build_all_programs() -> None:
+    build_provider()  # first, as it enables the programs that use its direct verbs
+    build_programs()
+
+
 def in_guest(name: str, kernel: str, options: Sequence[str], command: Sequence[str]) -> Suite:
     guest = ["scripts/guest", "--kernel", kernel, "--timeout", "3300", *options]
     needs = [module_for(kernel, "--kunit" in options)]
-    needs += [build_provider]  # first, as it enables the programs that use its direct verbs
-    needs += [] if "--no-programs" in options else [build_programs]
+    if "--no-programs" not in options:
+        needs.append(build_all_programs)
+    elif "ours" in options:
+        needs.append(build_provider)
     lanes = LANES if "--peer" in options else 1
     return Suite(name, [*guest, "--", *command], needs, lanes=lanes)
 
@@ -96,6 +101,8 @@ def debug_suites() -> Iterator[Suite]:
 
 
 def install_suites() -> Iterator[Suite]:
+    refusals = ["scripts/in-root", "--", "tests/install/refusals"]
+    yield Suite("install-refusals", refusals, [module_for("6.12")], reports=False)
     for way, kernel in (("packages", "7.3"), ("clone", "6.12")):
         options = ["--driver", "none", "--prepare", f"tests/install/prepare {way}"]
         suite = in_guest(f"install-{way}", kernel, options, ["tests/install/check", way])
@@ -106,7 +113,7 @@ def install_suites() -> Iterator[Suite]:
 
 def lint_suites() -> Iterator[Suite]:
     for name in LINTERS:
-        yield Suite(f"lint-{name}", ["scripts/lint", "--only", name], reports=False)
+        yield Suite(f"lint-{name}", ["scripts/lint", "--only", name], [install_linters], reports=False)
 
 
 def native(name: str, program: str, *arguments: str, reports: bool = False) -> Suite:
@@ -125,12 +132,14 @@ def native_suites() -> Iterator[Suite]:
     yield slow(native("mutations", "unit", "mutations"))
 
 
+# In the order that keeps both cores busy. The longest build starts first, and those that need no Debian
+# root run while one is made. The suites that take both lanes are together, and clang-tidy fills the end.
 SUITES = [
-    *lint_suites(),
-    *native_suites(),
-    Suite("rig", ["/usr/bin/python3", "tests/rig/test_guest.py"], [module_for("6.12")], reports=False),
     kunit_suite(),
-    *(suite for kernel in MAIN_KERNELS for suite in guest_suites(kernel)),
+    *native_suites(),
     *(suite for kernel in MAIN_KERNELS for suite in peer_suites(kernel)),
+    *(suite for kernel in MAIN_KERNELS for suite in guest_suites(kernel)),
     *map(slow, [*other_kernel_suites(), *debug_suites(), *install_suites()]),
+    Suite("rig", ["/usr/bin/python3", "tests/rig/test_guest.py"], [module_for("6.12")], reports=False),
+    *lint_suites(),
 ]
