@@ -59,6 +59,21 @@ Frame make_frame(Arena& arena, const Packet& packet, const Gid& group)
     return frame;
 }
 
+// The middle of a message, which the engine takes on a path of its own.
+void add_run(Arena& arena, Packet packet, const Gid& group, std::vector<Frame>& burst)
+{
+    const u8 transport = packet.opcode & 0xe0;
+    const u8 operation = packet.opcode & 0x1f;
+    packet.opcode = transport | (packet.is_response()          ? op::read_middle
+                                 : operation < op::write_first ? op::send_middle
+                                                               : op::write_middle);
+    packet.payload = Bytes(Arena::mtu, 0x77);
+    for (u32 count = arena.in.below(12); count > 0; count--) {
+        packet.psn = (packet.psn + 1) & psn_mask;
+        burst.push_back(make_frame(arena, packet, group));
+    }
+}
+
 void run(Arena& arena)
 {
     Input& in = arena.in;
@@ -74,8 +89,11 @@ void run(Arena& arena)
         Qp& qp = qps[in.below(qps.size())];
         const u32 choice = in.below(16);
         if (choice < 10) {
-            burst.push_back(make_frame(arena, make_packet(arena, qp, static_cast<u32>(burst.size())), group));
-            if (choice < 7 || burst.size() == RXE_MAX_BURST)
+            const Packet packet = make_packet(arena, qp, static_cast<u32>(burst.size()));
+            burst.push_back(make_frame(arena, packet, group));
+            if (choice % 4 == 3)
+                add_run(arena, packet, group, burst);
+            if (choice < 7 || burst.size() > RXE_MAX_BURST / 2)
                 arena.node.receive(std::exchange(burst, {}));
         } else if (choice < 12) {
             arena.post_send(qp, qp.number());

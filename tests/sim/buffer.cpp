@@ -7,21 +7,26 @@
 namespace native::sim {
 
 Buffer::Buffer(Stage& stage, const Domain& pd, u32 size, u32 rights)
-    : pd_(pd), size_(size), on_demand_(stage.paging && stage.random.one_in(2))
+    : pd_(pd), size_(size), rights_(rights), first_offset_(8 * stage.random.below(32)),
+      on_demand_(stage.paging && stage.random.one_in(2)),
+      original_(pattern(size + 2 * margin, stage.random.next())), planned_(part(original_, margin, size))
 {
-    Random& random = stage.random;
-    Layout layout{.page_shift = random.pick<u8>({8, 9, 12}), .first_offset = 8 * random.below(32), .persistent = true};
+    memory_ = new_memory(stage.random, original_);
+    region_ = Stage::create<Region>(pd, memory_, margin, size, rights);
+    range_ = region_->all();
+}
+
+std::shared_ptr<Memory> Buffer::new_memory(Random& random, const Bytes& contents) const
+{
+    Layout layout{.page_shift = random.pick<u8>({8, 9, 12}), .first_offset = first_offset_, .persistent = true};
     if (on_demand_)
         layout.kind = RXE_MEMORY_ON_DEMAND;
     else if (random.one_in(4))
         layout.kind = RXE_MEMORY_LINEAR;
-    memory_ = std::make_shared<Memory>(size + 2 * margin, layout);
-    memory_->fault_around = random.pick({0U, 1000U, 100000U});
-    original_ = pattern(memory_->size(), random.next());
-    memory_->write(0, original_);
-    planned_ = part(original_, margin, size);
-    region_ = Stage::create<Region>(pd, memory_, margin, size, rights);
-    range_ = region_->all();
+    auto memory = std::make_shared<Memory>(contents.size(), layout);
+    memory->fault_around = random.pick({0U, 1000U, 100000U});
+    memory->write(0, contents);
+    return memory;
 }
 
 Segments Buffer::pieces(Random& random) const
@@ -46,9 +51,9 @@ Request Buffer::register_fast()
     return wr::fast_register(range_.key, access::local_write);
 }
 
-void Buffer::widen_region(u32 rights)
+void Buffer::widen_region()
 {
-    region_ = Stage::create<Region>(pd_, memory_, 0U, memory_->size(), rights);
+    region_ = Stage::create<Region>(pd_, memory_, 0U, memory_->size(), rights_);
     range_.key = region_->key();
 }
 
@@ -66,16 +71,28 @@ void Buffer::deregister()
     }
 }
 
-void Buffer::reregister(u32 rights)
+void Buffer::revoke_rights()
 {
-    if (region_ && region_->change(pd_, rights) == 0 && rights == 0 && !fast_)
+    if (!region_ || region_->change(pd_, 0) != 0)
+        return;
+    rights_ = 0;
+    if (!fast_)
         freeze();
 }
 
-void Buffer::evict()
+void Buffer::relocate(Random& random)
+{
+    if (!region_ || fast_)
+        return;
+    const std::shared_ptr<Memory> copy = new_memory(random, memory_->bytes());
+    if (region_->change(pd_, rights_, copy) == 0)
+        memory_ = copy;
+}
+
+void Buffer::set_pages(Memory::Page state)
 {
     if (on_demand_)
-        memory_->set_pages(0, memory_->size(), Memory::Page::absent);
+        memory_->set_pages(0, memory_->size(), state);
 }
 
 void Buffer::verify(u64 id) const

@@ -17,7 +17,7 @@ public:
     // Through a fast registration from now on, which the returned request makes.
     Request register_fast();
     // Its region covers the margins too, so that only a window keeps them safe.
-    void widen_region(u32 rights);
+    void widen_region();
 
     // What it holds once every request so far has succeeded.
     const Bytes& planned() const { return planned_; }
@@ -31,16 +31,23 @@ public:
     // From now on not a byte may change.
     void freeze() { frozen_ = memory_->bytes(); }
     void deregister();
-    void reregister(u32 rights);
-    void evict();
+    // These two register it anew. The second moves it to other pages, which no request may notice.
+    void revoke_rights();
+    void relocate(Random& random);
+    // If it is paged on demand.
+    void set_pages(Memory::Page state);
     // Every byte is as it began or as planned, and the margins are as they began.
     void verify(u64 id) const;
 
 private:
     static constexpr u32 margin = 16;
 
+    std::shared_ptr<Memory> new_memory(Random& random, const Bytes& contents) const;
+
     const Domain& pd_;
     u32 size_;
+    u32 rights_;
+    u32 first_offset_;
     bool on_demand_;
     bool anything_ = false;
     std::shared_ptr<Memory> memory_;

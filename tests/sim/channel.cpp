@@ -103,8 +103,17 @@ void Channel::disturb()
         else
             side.qp->drain_sends(); // it fails harmlessly if the QP has failed
     } else if (!buffers_.empty()) {
-        buffers_[random.below(buffers_.size())].second->evict();
+        Buffer& buffer = recent_buffer();
+        if (random.one_in(2))
+            buffer.relocate(random);
+        else
+            buffer.set_pages(Memory::Page::absent);
     }
+}
+
+Buffer& Channel::recent_buffer()
+{
+    return *buffers_[buffers_.size() - 1 - stage_.random.below(std::min<u64>(buffers_.size(), 8))].second;
 }
 
 void Channel::abandon(Side& side)
@@ -123,7 +132,7 @@ void Channel::sabotage()
     Random& random = stage_.random;
     Side& side = any_side();
     doomed_ = sabotaged_ = true;
-    const u32 choice = random.below(5);
+    const u32 choice = random.below(7);
     stage_.note("sabotage of QP", side.qp->number(), choice);
     if (choice == 0) {
         side.qp->move_to(RXE_QPS_ERROR);
@@ -134,13 +143,27 @@ void Channel::sabotage()
         side.qp.reset();
         create_qp(side);
         abandon(side);
+    } else if (choice == 3) {
+        destroy_window_or_handle(side);
     } else if (!buffers_.empty()) {
-        const u32 recent = random.below(std::min<u64>(buffers_.size(), 6));
-        Buffer& buffer = *buffers_[buffers_.size() - 1 - recent].second;
-        if (choice == 3)
+        Buffer& buffer = recent_buffer();
+        if (choice == 4)
             buffer.deregister();
+        else if (choice == 5)
+            buffer.revoke_rights();
         else
-            buffer.reregister(0);
+            buffer.set_pages(Memory::Page::unmapped);
+    }
+}
+
+void Channel::destroy_window_or_handle(Side& side)
+{
+    if (const auto [address, qpn] = destination_of(side); side.handle)
+        side.handle = Stage::create<AddressHandle>(side.host.pd, address, qpn);
+    if (Loan* loan = find_loan(side, Loan::State::used)) {
+        check(loan->window->destroy());
+        loan->state = Loan::State::closed;
+        loan->buffer->freeze();
     }
 }
 

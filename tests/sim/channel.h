@@ -94,6 +94,8 @@ private:
     Side& any_side() { return sides_[stage_.random.below(2)]; }
     void create_qp(Side& side);
     std::pair<Gid, u32> destination_of(const Side& side);
+    Buffer& recent_buffer();
+    void destroy_window_or_handle(Side& side);
     void abandon(Side& side);
     void accept_send(Side& side, const Completion& completion);
     void check_success(const Operation& operation);

@@ -44,7 +44,8 @@ Simulation::Simulation(Stage& stage) : stage_(stage)
         world_.another_cpu = [this] { interfere(); };
     stage.link.recording = false;
     stage.paging = random_.one_in(3);
-    stage.longest_message = random_.pick({64U, 600U, 600U, 2500U, 2500U, 2500U, 12000U});
+    // The longest fill several bursts, and more than one turn.
+    stage.longest_message = random_.one_in(25) ? 100'000 : random_.pick({64U, 600U, 600U, 2500U, 2500U, 12000U});
 
     const auto address = random_.one_in(2) ? ipv4 : ipv6;
     for (u32 count = random_.between(2, 3); count > 0; count--)

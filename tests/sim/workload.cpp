@@ -211,7 +211,7 @@ Operation Channel::make_bind(Side& side)
     Loan& loan = side.loans.emplace_back();
     loan.type = random.between(1, 2);
     loan.buffer = new_buffer(side.host.pd, std::max(some_size(), word), every_right);
-    loan.buffer->widen_region(every_right);
+    loan.buffer->widen_region();
     loan.window = Stage::create<Window>(side.host.pd, loan.type);
     const bool zero_based = loan.type == 2 && random.one_in(2);
     const rxe_segment range = loan.buffer->all();

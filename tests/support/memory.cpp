@@ -182,13 +182,11 @@ Region::Region(const Domain& pd, std::shared_ptr<Memory> whole, u64 offset, u64 
 
 int Region::change(const Domain& pd, u32 access, const std::shared_ptr<Memory>& replacement)
 {
-    const rxe_memory description = replacement ? replacement->describe() : memory->describe(offset_, size_);
+    const rxe_memory description = (replacement ? replacement : memory)->describe(offset_, size_);
     const int error = rxe_engine_region_change(handle_, pd.number, access, &description);
     if (error == 0 && replacement) {
         memory = replacement;
-        offset_ = 0;
-        size_ = memory->size();
-        address_ = memory->address();
+        address_ = description.iova;
     }
     return error;
 }

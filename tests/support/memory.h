@@ -107,7 +107,7 @@ public:
     Bytes bytes() const { return read(0, size_); }
     u64 word(u64 offset) const { return memory->word(offset_ + offset); }
 
-    // ibv_rereg_mr(), to the whole of `replacement` if there is one.
+    // ibv_rereg_mr(), to the same part of `replacement` if there is one.
     int change(const Domain& pd, u32 access, const std::shared_ptr<Memory>& replacement = nullptr);
 
     std::shared_ptr<Memory> memory;
