@@ -3,19 +3,24 @@
 #include "bench/native/compare.h"
 
 #include <algorithm>
-#include <chrono>
-#include <utility>
+#include <array>
+#include <cmath>
+#include <ctime>
+#include <vector>
 
 namespace native::bench {
 namespace {
 
 bool missed_a_target;
 
-double seconds_for(const std::function<void()>& work)
+double cpu_seconds_for(const std::function<void()>& work)
 {
-    const auto start = std::chrono::steady_clock::now();
+    timespec start{};
+    timespec end{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
     work();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
+    return static_cast<double>(end.tv_sec - start.tv_sec) + 1e-9 * static_cast<double>(end.tv_nsec - start.tv_nsec);
 }
 
 double median(std::vector<double>& values)
@@ -23,6 +28,14 @@ double median(std::vector<double>& values)
     const auto middle = values.begin() + std::ssize(values) / 2;
     std::nth_element(values.begin(), middle, values.end());
     return *middle;
+}
+
+// Left in, it would pull every ratio towards 1.
+double cost_of_the_clock()
+{
+    std::vector<double> times(1000);
+    std::generate(times.begin(), times.end(), [] { return cpu_seconds_for([] {}); });
+    return median(times);
 }
 
 } // namespace
@@ -33,64 +46,25 @@ void report_target(benchmark::State& state, bool met, const std::string& target)
     missed_a_target |= !met;
 }
 
-void compare(benchmark::State& state, const std::function<void()>& subject, const std::function<void()>& baseline,
-             double target)
+void compare(benchmark::State& state, const Comparison& comparison)
 {
-    std::vector<double> ratios;
+    const double overhead = cost_of_the_clock();
+    std::array<std::vector<double>, 2> ratios;
     std::vector<double> times;
     while (state.KeepRunning()) {
-        const double baseline_time = seconds_for(baseline);
-        times.push_back(seconds_for(subject));
+        comparison.before_each();
+        // They take turns to go first, as one may warm the cache for the other.
+        const bool subject_first = times.size() % 2 == 0;
+        const double first = cpu_seconds_for(subject_first ? comparison.subject : comparison.baseline) - overhead;
+        const double second = cpu_seconds_for(subject_first ? comparison.baseline : comparison.subject) - overhead;
+        times.push_back(subject_first ? first : second);
+        ratios[subject_first ? 0 : 1].push_back(subject_first ? second / first : first / second);
         state.SetIterationTime(times.back());
-        ratios.push_back(baseline_time / times.back());
     }
-    const double ratio = median(ratios);
+    const double ratio = std::sqrt(median(ratios[0]) * median(ratios[1]));
     state.counters["ratio"] = ratio;
     state.counters["median_us"] = median(times) * 1e6;
-    report_target(state, ratio >= target, std::to_string(target).substr(0, 4));
-}
-
-u32 Wire::carry(std::span<Frame> burst)
-{
-    packets += burst.size();
-    if (!discarding) {
-        waiting_.frames.resize(std::max<u64>(waiting_.frames.size(), waiting_.count + burst.size()));
-        for (Frame& frame : burst)
-            std::swap(frame, waiting_.frames[waiting_.count++]);
-    }
-    return static_cast<u32>(burst.size());
-}
-
-// Only local packets come here, and their headers are all alike.
-bool Wire::pump(const Node& node)
-{
-    if (waiting_.count == 0)
-        return false;
-    std::swap(waiting_, delivering_);
-    static const Bytes headers = delivering_.frames[0].network_headers();
-    std::array<rxe_datagram, RXE_MAX_BURST> datagrams;
-    u32 count = 0;
-    for (u32 i = 0; i < delivering_.count; i++) {
-        const Bytes& data = delivering_.frames[i].data;
-        datagrams[count++] = {headers.data(), data.data(), static_cast<u16>(data.size()), 0, RXE_NO_VLAN, true};
-        if (count == RXE_MAX_BURST || i + 1 == delivering_.count)
-            node.receive({datagrams.data(), std::exchange(count, 0)});
-    }
-    delivering_.count = 0;
-    return true;
-}
-
-void Wire::finish(Cq& cq, Qp& requester, Qp& responder)
-{
-    std::optional<Completion> done;
-    while (!(done = cq.poll())) {
-        if (pump(requester.node))
-            continue;
-        requester.node.world.advance(100 * us);
-        requester.run();
-        responder.run();
-    }
-    require(done->status == RXE_WC_SUCCESS, "a benchmark's requests succeed");
+    report_target(state, ratio >= comparison.target, std::to_string(comparison.target).substr(0, 4));
 }
 
 } // namespace native::bench

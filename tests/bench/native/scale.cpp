@@ -1,25 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// Many QPs, regions and handles against few. Both ends are on one device, so there is no ICRC to hide
-// a cost behind.
+// A device with many QPs, regions or handles against one with few. Both ends of a connection are on one
+// device, so there is no ICRC to hide a cost behind.
 #include <deque>
 
 #include "bench/native/compare.h"
+#include "bench/native/wire.h"
 
 namespace native::bench {
 namespace {
 
-constexpr Settings jumbo{.mtu = 4096};
 // "No more per operation", within the noise of the method.
 constexpr double no_slower = 0.9;
 
 struct Device {
-    World world;
-    Wire wire{world};
-    Node node{world, ipv4(1)};
+    Device(World& world, Wire& network) : wire(network), node(world, ipv4(1)) {}
+
+    Wire& wire;
+    Node node;
     Domain pd{node};
     Cq cq{node};
-    Region from{pd, 640 * kib};
-    Region to{pd, 640 * kib};
+    Region from{pd, 64 * kib};
+    Region to{pd, 64 * kib};
+};
+
+struct Devices {
+    World world;
+    Wire wire{world};
+    Device crowded{world, wire};
+    Device sparse{world, wire};
 };
 
 struct Pair {
@@ -27,13 +35,24 @@ struct Pair {
         : device(on), requester(on.pd, on.cq, {.type = type, .entries = 3, .segments = 1}),
           responder(on.pd, on.cq, {.type = type, .entries = 3, .segments = 1})
     {
-        connect(requester, responder, jumbo);
+        connect(requester, responder, {.mtu = 4096});
     }
 
     void run(const Request& request)
     {
         requester.post(request);
-        device.wire.finish(device.cq, requester, responder);
+        std::optional<Completion> done;
+        while (!(done = device.cq.poll()))
+            if (!device.wire.pump(device.node))
+                wait(100 * us);
+        require(done->status == RXE_WC_SUCCESS, "a benchmark's requests succeed");
+    }
+
+    void wait(u64 time)
+    {
+        device.node.world.advance(time);
+        requester.run();
+        responder.run();
     }
 
     Device& device;
@@ -41,91 +60,129 @@ struct Pair {
     Qp responder;
 };
 
-// Calls `use` on the next `count` items, going round and round.
-template <typename Item, typename Use>
-std::function<void()> in_turn(std::deque<Item>& items, u32 count, Use use)
-{
-    return [&items, count, use, next = u64{0}]() mutable {
-        for (u32 i = 0; i < count; i++)
-            use(items[next++ % items.size()]);
-    };
-}
+template <typename Item>
+struct Crowd : std::deque<Item> {
+    template <typename... Arguments>
+    explicit Crowd(u32 count, Arguments&&... arguments)
+    {
+        while (this->size() < count)
+            this->emplace_back(arguments...);
+    }
 
-template <typename Item, typename... Arguments>
-void fill(std::deque<Item>& items, u32 count, Arguments&&... arguments)
-{
-    while (items.size() < count)
-        items.emplace_back(arguments...);
-}
+    // The world's list of tasks is quick only from its end.
+    ~Crowd()
+    {
+        while (!this->empty())
+            this->pop_back();
+    }
+
+    // Work that calls `use` on the next `count` items, going round and round the first `used`.
+    template <typename Use>
+    std::function<void()> in_turn(u32 count, Use use, u64 used = never)
+    {
+        return [this, count, use, used = std::min<u64>(used, this->size()), next = u64{0}]() mutable {
+            for (u32 i = 0; i < count; i++)
+                use((*this)[next++ % used]);
+        };
+    }
+};
 
 void ten_thousand_qps_against_ten(benchmark::State& state)
 {
-    Device device;
-    std::deque<Pair> few;
-    std::deque<Pair> many;
-    fill(few, 10, device);
-    fill(many, 10'000, device);
-    const Request request = wr::write(device.from.at(0, 64 * kib), device.to.all());
-    const auto use = [&](Pair& pair) { pair.run(request); };
-    compare(state, in_turn(many, 20, use), in_turn(few, 20, use), 0.8);
-    while (!many.empty()) // the host's list of tasks is quick only from its end
-        many.pop_back();
+    Devices devices;
+    const auto writes = [](Crowd<Pair>& pairs) {
+        const Device& device = pairs[0].device;
+        const Request request = wr::write(device.from.at(0, 64 * kib), device.to.all());
+        return pairs.in_turn(20, [request](Pair& pair) { pair.run(request); });
+    };
+    Crowd<Pair> many(10'000, devices.crowded);
+    Crowd<Pair> few(10, devices.sparse);
+    compare(state, {writes(many), writes(few), 0.8});
 }
 
 void ten_thousand_regions_against_a_thousand(benchmark::State& state)
 {
-    Device device;
-    Pair pair(device);
-    std::deque<Region> few;
-    std::deque<Region> many;
-    fill(few, 1'000, device.pd, device.to.memory, 0U, 4096U, access::all);
-    fill(many, 10'000, device.pd, device.to.memory, 0U, 4096U, access::all);
-    Request request = wr::write(device.from.at(0, 64), device.to.all());
-    const auto use = [&](const Region& region) {
-        request.work.rdma.key = region.key();
-        pair.run(request);
+    Devices devices;
+    const auto writes = [](Pair& pair, Crowd<Region>& regions) {
+        Request request = wr::write(pair.device.from.at(0, 64), pair.device.to.all());
+        return regions.in_turn(200, [&pair, request](const Region& region) mutable {
+            request.work.rdma.key = region.key();
+            pair.run(request);
+        });
     };
-    compare(state, in_turn(many, 200, use), in_turn(few, 200, use), no_slower);
+    Pair crowded(devices.crowded);
+    Pair sparse(devices.sparse);
+    Crowd<Region> many(10'000, devices.crowded.pd, devices.crowded.to.memory, 0U, 4096U, access::all);
+    Crowd<Region> few(1'000, devices.sparse.pd, devices.sparse.to.memory, 0U, 4096U, access::all);
+    compare(state, {writes(crowded, many), writes(sparse, few), no_slower});
 }
 
+// The argument is how many of the handles are used in turn.
 void thirty_thousand_handles_against_one(benchmark::State& state)
 {
-    Device device;
-    Pair pair(device, RXE_QP_UD);
-    device.wire.discarding = true;
-    std::deque<AddressHandle> few;
-    std::deque<AddressHandle> many;
-    fill(few, 1, device.pd, ipv4(2));
-    fill(many, 30'000, device.pd, ipv4(2));
-    Request request = wr::send(device.from.at(0, 64));
-    const auto use = [&](const AddressHandle& handle) { pair.run(request.to(handle.number, 0x999, default_qkey)); };
-    compare(state, in_turn(many, 200, use), in_turn(few, 200, use), no_slower);
+    Devices devices;
+    devices.wire.discarding = true;
+    const auto sends = [&](Pair& pair, Crowd<AddressHandle>& handles) {
+        const auto send = [&pair, request = wr::send(pair.device.from.at(0, 64))](const AddressHandle& to) mutable {
+            pair.run(request.to(to.number, 0x999, default_qkey));
+        };
+        return handles.in_turn(200, send, state.range(0));
+    };
+    Pair crowded(devices.crowded, RXE_QP_UD);
+    Pair sparse(devices.sparse, RXE_QP_UD);
+    Crowd<AddressHandle> many(30'000, devices.crowded.pd, ipv4(2));
+    Crowd<AddressHandle> one(1, devices.sparse.pd, ipv4(2));
+    compare(state, {sends(crowded, many), sends(sparse, one), no_slower});
 }
 
+// The argument is the short ones' size.
 void a_long_message_against_ten_short_ones(benchmark::State& state)
 {
-    Device device;
+    Devices devices;
+    Device& device = devices.sparse;
     Pair pair(device);
-    const Request whole = wr::write(device.from.all(), device.to.all());
-    std::deque<Request> tenths;
-    for (u32 offset = 0; offset < 640 * kib; offset += 64 * kib)
-        tenths.push_back(wr::write(device.from.at(offset, 64 * kib), device.to.at(offset, 64 * kib)));
-    compare(
-        state, [&] { pair.run(whole); }, in_turn(tenths, 10, [&](const Request& tenth) { pair.run(tenth); }), no_slower);
+    const auto size = static_cast<u32>(state.range(0) * kib);
+    const Region from(device.pd, u64{10} * size);
+    const Region to(device.pd, u64{10} * size);
+    const Request whole = wr::write(from.all(), to.all());
+    Crowd<Request> tenths(0, whole);
+    for (u32 offset = 0; offset < 10 * size; offset += size)
+        tenths.push_back(wr::write(from.at(offset, size), to.at(offset, size)));
+    const auto run = [&](const Request& request) { pair.run(request); };
+    compare(state, {[&] { run(whole); }, tenths.in_turn(10, run), no_slower});
 }
 
-// With the smallest queues, so that the figure includes a private copy of one WQE.
+// Nothing runs a QP but a packet, a doorbell, or a timer or worker that it has asked for.
+void wake_ups_of_idle_qps(benchmark::State& state)
+{
+    Devices devices;
+    Device& device = devices.crowded;
+    Crowd<Pair> pairs(1'000, device);
+    u32 awake = 0;
+    while (state.KeepRunning()) {
+        for (Pair& pair : pairs) {
+            pair.run(wr::write(device.from.at(0, 64 * kib), device.to.all()));
+            pair.wait(second); // the timer of that request goes off, once
+            awake += (pair.requester.due() != never ? 1 : 0) + (pair.responder.due() != never ? 1 : 0);
+        }
+    }
+    state.counters["pending"] = awake;
+    report_target(state, awake == 0, "0");
+}
+
+// The engine's share, with the smallest queues. It includes the private copy of those.
 void memory_of_an_idle_qp(benchmark::State& state)
 {
-    Device device;
+    Devices devices;
+    Device& device = devices.sparse;
     const Qp first(device.pd, device.cq); // it pays for the table
     u64 bytes = 0;
     while (state.KeepRunning()) {
-        const u64 before = device.world.allocated_bytes;
+        const u64 before = devices.world.allocated_bytes;
         const Qp qp(device.pd, device.cq, {.entries = 1, .segments = 1, .inline_bytes = 0});
         const auto reads = static_cast<u8>(state.range(0));
         qp.connect(ipv4(2), 0x999, {.max_reads = reads, .max_peer_reads = reads});
-        bytes = device.world.allocated_bytes - before;
+        bytes = devices.world.allocated_bytes - before;
     }
     state.counters["bytes"] = static_cast<double>(bytes);
     report_target(state, bytes <= 4096, "4096");
@@ -133,9 +190,10 @@ void memory_of_an_idle_qp(benchmark::State& state)
 
 BENCHMARK(ten_thousand_qps_against_ten)->UseManualTime()->Iterations(2000);
 BENCHMARK(ten_thousand_regions_against_a_thousand)->UseManualTime()->Iterations(2000);
-BENCHMARK(thirty_thousand_handles_against_one)->UseManualTime()->Iterations(2000);
-BENCHMARK(a_long_message_against_ten_short_ones)->UseManualTime()->Iterations(2000);
-BENCHMARK(memory_of_an_idle_qp)->ArgName("max_rd_atomic")->Arg(16)->Arg(RXE_MAX_READS)->Iterations(1);
+BENCHMARK(thirty_thousand_handles_against_one)->ArgName("used")->Arg(1)->Arg(30'000)->UseManualTime()->Iterations(2000);
+BENCHMARK(a_long_message_against_ten_short_ones)->ArgName("KiB")->Arg(4)->Arg(64)->Arg(1024)->UseManualTime()->Iterations(200);
+BENCHMARK(wake_ups_of_idle_qps)->Iterations(1);
+BENCHMARK(memory_of_an_idle_qp)->ArgName("max_rd_atomic")->Arg(16)->Arg(32)->Arg(RXE_MAX_READS)->Iterations(1);
 
 } // namespace
 } // namespace native::bench

@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "bench/native/wire.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace native::bench {
+
+u32 Wire::carry(std::span<Frame> burst)
+{
+    if (!discarding) {
+        waiting_.resize(std::max<u64>(waiting_.size(), count_ + burst.size()));
+        for (Frame& frame : burst)
+            std::swap(frame, waiting_[count_++]);
+    }
+    return static_cast<u32>(burst.size());
+}
+
+std::span<const rxe_datagram> Wire::collect()
+{
+    std::swap(waiting_, collected_);
+    headers_.resize(std::max(headers_.size(), collected_.size()));
+    datagrams_.clear();
+    for (const Frame& frame : std::span(collected_).first(std::exchange(count_, 0))) {
+        // Without an ICRC, one header serves all.
+        Bytes& headers = headers_[frame.local ? 0 : datagrams_.size()];
+        if (!frame.local || headers.empty())
+            headers = frame.network_headers();
+        const auto size = static_cast<u16>(frame.data.size());
+        datagrams_.push_back({headers.data(), frame.data.data(), size, 0, RXE_NO_VLAN, frame.local});
+    }
+    return datagrams_;
+}
+
+bool Wire::pump(const Node& node)
+{
+    const std::span<const rxe_datagram> all = collect();
+    for (u64 done = 0; done < all.size(); done += RXE_MAX_BURST)
+        node.receive(all.subspan(done, std::min<u64>(all.size() - done, RXE_MAX_BURST)));
+    return !all.empty();
+}
+
+} // namespace native::bench
