@@ -3,6 +3,7 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/if_arp.h>
+#include <linux/if_vlan.h>
 #include <linux/netdevice.h>
 #include <linux/rtnetlink.h>
 #include <rdma/ib_addr.h>
@@ -42,7 +43,9 @@ static bool rxe_stack_has_link(struct net_device *netdev)
 
 static int rxe_check_netdev(struct net_device *netdev)
 {
-	if (netdev->type == ARPHRD_INFINIBAND || !iboe_get_mtu(READ_ONCE(netdev->mtu)))
+	/* The RDMA core gives a VLAN's addresses to the link on its parent, and to no other. */
+	if (is_vlan_dev(netdev) || netdev->type == ARPHRD_INFINIBAND ||
+	    !iboe_get_mtu(READ_ONCE(netdev->mtu)))
 		return -EMEDIUMTYPE;
 	if (rxe_has_link(netdev))
 		return -EEXIST;
@@ -56,7 +59,7 @@ static const char *rxe_refusal_text(int err)
 {
 	switch (err) {
 	case -EMEDIUMTYPE:
-		return "the netdev is unsuitable: it is IPoIB, or its MTU is too small for RoCE";
+		return "the netdev is a VLAN (use its parent), is IPoIB, or has too small an MTU";
 	case -EEXIST:
 		return "the netdev already has a link";
 	case -EBUSY:

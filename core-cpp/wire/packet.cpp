@@ -154,9 +154,10 @@ bool parse_successor(const rxe_datagram& datagram, Packet& packet)
 void build_bth(const Headers& headers, u32 pad, u8* buffer)
 {
     Writer out(buffer);
-    out.word(u32{headers.opcode} << 24 | (headers.solicited ? solicited_bit : 0) | migrated_bit |
-             pad << pad_shift | default_pkey);
-    out.word(to_u32(headers.destination) | (headers.opcode == cnp_opcode ? becn_bit : 0));
+    const bool is_cnp = headers.opcode == cnp_opcode;
+    out.word(u32{headers.opcode} << 24 | (headers.solicited ? solicited_bit : 0) |
+             (is_cnp ? 0 : migrated_bit) | pad << pad_shift | default_pkey);
+    out.word(to_u32(headers.destination) | (is_cnp ? becn_bit : 0));
     out.word(headers.psn.value() | (headers.ack_request ? ack_request_bit : 0));
 }
 

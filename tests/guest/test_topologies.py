@@ -58,9 +58,9 @@ def test_loopback_interface(loopback):
     tools.traffic(loopback, DATA)
 
 
-@needs_any_netdev
-def test_connection_manager_on_the_loopback_interface(loopback):
-    tools.rping(loopback)
+def test_connection_manager_on_the_loopback_interface_fails_promptly(loopback):
+    """The RDMA core binds 127.0.0.1 to no interface, and never asks the driver."""
+    assert "No such device" in loopback.client.start("rping -c -a 127.0.0.1").failure()
 
 
 def test_two_devices_in_one_namespace(lab, family):
@@ -111,12 +111,11 @@ def test_link_on_the_parent_with_the_address_on_a_vlan(pair):
     tools.rping(pair)
 
 
-def test_link_on_the_vlan_itself(lab):
-    pair = lab.cabled()
-    add_vlans(pair)
-    for host in pair.hosts:
-        lab.add_link(host)
-    assert_crosses(pair, "vlan7")
+def test_link_on_the_vlan_itself_is_refused(lab, kernel_log):
+    host = lab.cabled().client
+    host.ip("link add vlan7 link eth0 type vlan id 7")
+    assert "Wrong medium type" in host.start("rdma link add refused type rxe netdev vlan7").failure()
+    assert kernel_log.take("use its parent")
 
 
 @pytest.mark.parametrize(
@@ -172,6 +171,7 @@ def test_routed_path(lab):
 
 def test_link_on_tun_is_accepted_without_a_carrier(lab):
     host = lab.host()
+    host.run("modprobe tun")
     host.ip("tuntap add tun0 mode tun")
     host.configure("tun0", 1)
     lab.add_link(host)
