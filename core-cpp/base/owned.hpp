@@ -42,6 +42,7 @@ public:
     }
 
     u64 size() const { return size_; }
+    T* data() const { return elements_.get(); }
     T& operator[](u64 index) const
     {
         RXE_ASSERT(index < size_);

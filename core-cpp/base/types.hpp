@@ -18,6 +18,9 @@
 #define RXE_ASSERT(condition) void()
 #endif
 
+// For a large local that reads none of its bytes before it has written them. A kernel build would zero it.
+#define RXE_NOT_ZEROED __attribute__((uninitialized))
+
 namespace rxe {
 
 using u8 = __u8;

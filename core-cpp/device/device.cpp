@@ -22,7 +22,7 @@ Ref<QueuePair> Device::find_qp(Qpn number) const
 void Device::receive(std::span<const rxe_datagram> datagrams)
 {
     Simd simd;
-    Arrivals arrivals(datagrams, simd, resources_.report);
+    RXE_NOT_ZEROED Arrivals arrivals(datagrams, simd, resources_.report);
     while (!arrivals.empty()) {
         const Packet& packet = arrivals.front();
         if (const Ref<QueuePair> qp = find_qp(packet.destination)) {

@@ -20,7 +20,7 @@ public:
     static Errno plan(rxe_qp_config& config);
 
     QueuePair(Device& device, rxe_lane* host, const rxe_qp_config& config, QpSerial serial);
-    [[nodiscard]] bool allocate() { return requester_.queue().allocate(); }
+    [[nodiscard]] bool allocate() { return requester_.queue().allocate() && receiver_.allocate(); }
 
     Device& device() const { return device_; }
     u32 type() const { return type_; }

@@ -59,7 +59,7 @@ void QueuePair::receive_from(Simd& simd, Feed feed)
 
     bool unfinished = false;
     {
-        Turn turn(endpoint_, simd);
+        RXE_NOT_ZEROED Turn turn(endpoint_, simd);
         bool flowing = drain_backlog(turn);
         feed([&](const Packet& packet) -> Turn* {
             turn.run = 0;
@@ -114,7 +114,7 @@ void QueuePair::receive_multicast(const Packet& packet, Simd& simd)
 bool QueuePair::take_turn(bool doorbell)
 {
     Simd simd;
-    Turn turn(endpoint_, simd);
+    RXE_NOT_ZEROED Turn turn(endpoint_, simd);
     const bool has_backlog = backlog_.front() != nullptr;
     if (has_backlog)
         drain_backlog(turn);

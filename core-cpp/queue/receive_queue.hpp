@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/numbers.hpp"
+#include "base/owned.hpp"
 #include "queue/completion_queue.hpp"
 
 struct rxe_engine_srq {};
@@ -15,7 +16,7 @@ struct ReceiveWqe {
     u32 capacity = 0; // bytes
     u32 segment_count = 0;
     Reason defect = Reason::none;
-    std::array<rxe_segment, RXE_MAX_SEGMENTS> storage{};
+    Array<rxe_segment> storage; // for as many as its queue allows
 
     Segments segments() const { return {storage.data(), segment_count}; }
 };
@@ -28,6 +29,7 @@ public:
     ReceiveQueue(const rxe_queue_size& size, void* ring);
 
     bool exists() const { return ring_.exists(); }
+    u32 max_segments() const { return max_segments_; }
     // Copies out the oldest receive, and returns how many are left.
     Result<u32> take(ReceiveWqe& wqe);
     void discard();
@@ -50,6 +52,7 @@ public:
     Domain domain() const { return domain_; }
     Domain xrc_domain() const { return xrc_domain_; }
     CompletionQueue* cq() const { return cq_; }
+    u32 max_segments() const { return queue_.max_segments(); }
     u32 number() const { return number_; }
     void set_number(u32 number) { number_ = number; }
 

@@ -88,7 +88,7 @@ u32 Burst::send()
 
 void Burst::send_one(Endpoint& endpoint, Turn& turn, const Headers& headers, u32 zero_bytes)
 {
-    Burst burst(endpoint, turn, endpoint.attributes.path);
+    RXE_NOT_ZEROED Burst burst(endpoint, turn, endpoint.attributes.path);
     Result<Bytes> payload = burst.begin(headers, zero_bytes);
     if (payload) {
         std::fill(payload->begin(), payload->end(), 0);

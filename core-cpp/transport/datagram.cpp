@@ -21,7 +21,7 @@ Reason place_datagram(Receiver& receiver, Turn& turn, const Packet& packet)
 
 bool accept_datagram(Endpoint& endpoint, Receiver& receiver, Turn& turn, const Packet& packet)
 {
-    if (receiver.must_publish_before(turn, packet))
+    if (Receiver::must_publish_before(turn, packet))
         receiver.publish(turn);
     const Reason reason =
         packet.qkey == endpoint.attributes.qkey ? place_datagram(receiver, turn, packet) : Reason::wrong_qkey;
@@ -30,7 +30,7 @@ bool accept_datagram(Endpoint& endpoint, Receiver& receiver, Turn& turn, const P
 
     switch (reason) {
     case Reason::none: {
-        Completion& completion = receiver.complete(packet, grh_size + packet.payload.size());
+        Completion& completion = receiver.complete(turn, packet, grh_size + packet.payload.size());
         completion.source = packet.source;
         completion.flags |= RXE_WC_GRH;
         completion.network = Network(*packet.datagram).is_ipv4() ? RXE_WC_IPV4 : RXE_WC_IPV6;
@@ -46,11 +46,11 @@ bool accept_datagram(Endpoint& endpoint, Receiver& receiver, Turn& turn, const P
         break;
     case Reason::receive_too_small:
         // Anyone can send a long datagram, so it must not stop the QP.
-        receiver.complete_in_error(RXE_WC_LOCAL_LENGTH, reason);
+        receiver.complete_in_error(turn, RXE_WC_LOCAL_LENGTH, reason);
         endpoint.refuse(reason);
         break;
     default:
-        receiver.complete_in_error(Receiver::status_for(reason), reason);
+        receiver.complete_in_error(turn, Receiver::status_for(reason), reason);
         endpoint.fail(reason);
     }
     return true;

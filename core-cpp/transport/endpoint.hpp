@@ -62,6 +62,30 @@ private:
     std::atomic<rxe_qp_state> state_{RXE_QPS_RESET};
 };
 
+// The receive completions of a turn that are yet to be published.
+class HeldCompletions {
+public:
+    HeldCompletions() {} // NOLINT(modernize-use-equals-default): that would construct every slot
+
+    bool empty() const { return size_ == 0; }
+    bool full() const { return size_ == capacity; }
+    Completion& add()
+    {
+        RXE_ASSERT(!full());
+        return *new (&slots_[size_++]) Completion;
+    }
+    // They stay valid until the next add().
+    std::span<const Completion> take() { return {slots_, std::exchange(size_, 0)}; }
+
+private:
+    static constexpr u32 capacity = 16;
+
+    u32 size_ = 0;
+    union {
+        Completion slots_[capacity];
+    };
+};
+
 // One stretch of a lane's work. It is bounded: what is left over is for the next turn.
 class Turn : Immovable {
 public:
@@ -88,6 +112,7 @@ public:
     u32 run = 0;
     u32 response_bursts = 0;
     bool unfinished = false;
+    HeldCompletions received;
 };
 
 } // namespace rxe

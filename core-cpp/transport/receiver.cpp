@@ -18,6 +18,13 @@ Receiver::Receiver(Endpoint& endpoint, const rxe_qp_config& config)
 {
 }
 
+// An XRC request may name any SRQ of the domain.
+bool Receiver::allocate()
+{
+    const u32 own = srq_ ? srq_->max_segments() : queue_.max_segments();
+    return wqe_.storage.allocate(endpoint_.service == Service::xrc ? RXE_MAX_SEGMENTS : own);
+}
+
 void Receiver::reset()
 {
     queue_.discard();
@@ -58,20 +65,20 @@ rxe_wc_status Receiver::status_for(Reason reason)
     }
 }
 
-Completion& Receiver::next_completion()
+Completion& Receiver::next_completion(Turn& turn)
 {
-    RXE_ASSERT(claimed_ && waiting_ < completions_.size());
+    RXE_ASSERT(claimed_);
     claimed_ = false;
-    Completion& completion = completions_[waiting_++] = {};
+    Completion& completion = turn.received.add();
     completion.id = wqe_.id;
     completion.opcode = RXE_WC_RECEIVE;
     return completion;
 }
 
-Completion& Receiver::complete(const Packet& last, u32 length)
+Completion& Receiver::complete(Turn& turn, const Packet& last, u32 length)
 {
     const Layout layout = last.layout();
-    Completion& completion = next_completion();
+    Completion& completion = next_completion(turn);
     completion.length = length;
     completion.solicited = last.solicited;
     completion.source = endpoint_.peer();
@@ -85,23 +92,23 @@ Completion& Receiver::complete(const Packet& last, u32 length)
     return completion;
 }
 
-void Receiver::complete_in_error(rxe_wc_status status, Reason reason)
+void Receiver::complete_in_error(Turn& turn, rxe_wc_status status, Reason reason)
 {
-    Completion& completion = next_completion();
+    Completion& completion = next_completion(turn);
     completion.status = status;
     completion.reason = reason;
 }
 
 void Receiver::publish(Turn& turn)
 {
-    if (waiting_ == 0)
+    const std::span<const Completion> completions = turn.received.take();
+    if (completions.empty())
         return;
     // An XRC receive completes on its SRQ's CQ, and is gone if that SRQ is.
     if (endpoint_.service == Service::xrc && (!turn.xrc_srq || turn.xrc_srq->number() != claimed_xrc_srq_))
         turn.xrc_srq = find_xrc_srq(endpoint_, claimed_xrc_srq_);
     if (CompletionQueue* cq = turn.xrc_srq ? turn.xrc_srq->cq() : cq_)
-        endpoint_.complete(*cq, std::span(completions_).first(waiting_));
-    waiting_ = 0;
+        endpoint_.complete(*cq, completions);
 }
 
 // The receives of an SRQ stay there for the other QPs, but for the one in hand.
@@ -109,12 +116,12 @@ u32 Receiver::flush(Turn& turn)
 {
     u32 count = 0;
     for (; count < Turn::max_wqes; ++count) {
-        if (waiting_ == completions_.size())
+        if (turn.received.full())
             publish(turn);
         claimed_ = claimed_ || (queue_.exists() && queue_.take(wqe_));
         if (!claimed_)
             break;
-        complete_in_error(RXE_WC_FLUSHED, Reason::none);
+        complete_in_error(turn, RXE_WC_FLUSHED, Reason::none);
     }
     publish(turn);
     turn.unfinished |= count == Turn::max_wqes;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The receives of a QP: which one is being filled, and the completions that are yet to be published.
+// The receives of a QP: which one is being filled, and the completions of those that are full.
 //
-// Completions wait so that the ACK can leave first. Otherwise the program's reply could overtake it, and the
-// peer would see that reply before its own send completes.
+// Completions wait in the turn, so that the ACK can leave first. Otherwise the program's reply could overtake
+// it, and the peer would see that reply before its own send completes.
 #pragma once
 
 #include "transport/endpoint.hpp"
@@ -17,15 +17,17 @@ class Receiver : Immovable {
 public:
     Receiver(Endpoint& endpoint, const rxe_qp_config& config);
 
+    [[nodiscard]] bool allocate();
+
     ReceiveQueue& queue() { return queue_; }
     CompletionQueue* cq() const { return cq_; }
     bool uses_srq() const { return srq_ != nullptr || endpoint_.service == Service::xrc; }
     void reset();
 
     // Whether publish() has to come before this request.
-    bool must_publish_before(const Turn& turn, const Packet& request) const
+    static bool must_publish_before(const Turn& turn, const Packet& request)
     {
-        return waiting_ == completions_.size() || (turn.xrc_srq && turn.xrc_srq->number() != request.xrc_srq);
+        return turn.received.full() || (turn.xrc_srq && turn.xrc_srq->number() != request.xrc_srq);
     }
 
     // Takes the next receive, unless one is in hand already.
@@ -33,8 +35,8 @@ public:
     // These need a claimed receive.
     Reason place(Turn& turn, u32 offset, ConstBytes bytes);
     // Fills in what the last packet of a message says. The caller may add to it until the next publish().
-    Completion& complete(const Packet& last, u32 length);
-    void complete_in_error(rxe_wc_status status, Reason reason);
+    Completion& complete(Turn& turn, const Packet& last, u32 length);
+    void complete_in_error(Turn& turn, rxe_wc_status status, Reason reason);
     // The status for a receive that place() or claim() refused.
     static rxe_wc_status status_for(Reason reason);
 
@@ -45,7 +47,7 @@ public:
 
 private:
     SharedReceiveQueue* srq_for(const Turn& turn) const { return turn.xrc_srq ? &*turn.xrc_srq : srq_; }
-    Completion& next_completion();
+    Completion& next_completion(Turn& turn);
 
     Endpoint& endpoint_;
     ReceiveQueue queue_;
@@ -55,9 +57,6 @@ private:
     bool claimed_ = false;
     u32 claimed_xrc_srq_ = 0;
     ReceiveWqe wqe_;
-
-    u32 waiting_ = 0;
-    std::array<Completion, 16> completions_;
 };
 
 } // namespace rxe

@@ -168,7 +168,7 @@ Replies::Failure Replies::send(Turn& turn, u32 msn)
 // On failure, the first pending reply is the one that failed.
 Replies::Failure Replies::send_burst(Turn& turn, u32 msn)
 {
-    Burst burst(endpoint_, turn, endpoint_.attributes.path);
+    RXE_NOT_ZEROED Burst burst(endpoint_, turn, endpoint_.attributes.path);
     Reason reason = Reason::none;
     for (u32 index = first_pending_; index != replies_.size() && !burst.full() && !failed(reason); ++index) {
         Reply copy = replies_[index]; // the original moves on only as far as the network takes packets

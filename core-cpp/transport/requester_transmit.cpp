@@ -77,7 +77,7 @@ bool Requester::send_burst(Turn& turn, SendWqe* wqe)
     const bool datagrams = endpoint_.service == Service::ud;
     const rxe_path path = datagrams ? wqe->path() : endpoint_.attributes.path;
     const u64 first = next_;
-    Burst burst(endpoint_, turn, path);
+    RXE_NOT_ZEROED Burst burst(endpoint_, turn, path);
     Reason reason = Reason::none;
     // A request for several packets ends the burst, so that its nth packet is number first + n.
     while (wqe && (!datagrams || same_path(wqe->path(), path))) {

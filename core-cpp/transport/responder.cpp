@@ -29,7 +29,7 @@ void Responder::reset(Psn expected)
 
 bool Responder::accept(Turn& turn, const Packet& request)
 {
-    if (receiver_.must_publish_before(turn, request))
+    if (Receiver::must_publish_before(turn, request))
         settle(turn);
     // The specification lets a later request overtake a READ, but programs are better off if it does not.
     if ((read_is_new_ && request.layout().operation != Operation::read) ||
@@ -103,7 +103,7 @@ void Responder::refuse(Turn& turn, const Verdict& verdict)
         fatal_ = verdict;
         settle(turn);
     } else if (verdict.receive_status != RXE_WC_FLUSHED) {
-        stop(verdict);
+        stop(turn, verdict);
     } else {
         endpoint_.refuse(verdict.reason);
         message_ = {};
@@ -140,17 +140,17 @@ void Responder::settle(Turn& turn)
     }
     receiver_.publish(turn);
     if (fatal_ && !owed_)
-        stop(*std::exchange(fatal_, std::nullopt));
+        stop(turn, *std::exchange(fatal_, std::nullopt));
 }
 
 // A receive's completion tells of an error in it, and an event tells of any other (IBA 11.6.3.2).
-void Responder::stop(const Verdict& verdict)
+void Responder::stop(Turn& turn, const Verdict& verdict)
 {
     if (endpoint_.state() == RXE_QPS_ERROR)
         return;
     const bool in_receive = verdict.receive_status != RXE_WC_FLUSHED && receiver_.has_claim();
     if (in_receive)
-        receiver_.complete_in_error(verdict.receive_status, verdict.reason);
+        receiver_.complete_in_error(turn, verdict.receive_status, verdict.reason);
     endpoint_.fail(verdict.reason);
     if (verdict.nak == Syndrome::Nak::access)
         endpoint_.raise(RXE_EVENT_QP_ACCESS_ERROR);

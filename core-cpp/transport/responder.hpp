@@ -51,7 +51,7 @@ private:
     void accept_out_of_order(const Packet& request);
     void refuse(Turn& turn, const Verdict& verdict);
     void send_replies(Turn& turn);
-    void stop(const Verdict& verdict);
+    void stop(Turn& turn, const Verdict& verdict);
 
     // responder_execute.cpp
     Verdict execute(Turn& turn, const Packet& request);

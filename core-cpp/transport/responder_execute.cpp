@@ -118,7 +118,7 @@ Responder::Verdict Responder::execute_send(Turn& turn, const Packet& request, co
             return {reason, Nak::access, RXE_WC_LOCAL_ACCESS};
     }
     if (request.layout().has(trait::last))
-        receiver_.complete(request, message_.received + request.payload.size());
+        receiver_.complete(turn, request, message_.received + request.payload.size());
     advance_message(turn, request);
     return {};
 }
@@ -152,7 +152,7 @@ Responder::Verdict Responder::execute_write(Turn& turn, const Packet& request, c
         return {reason, Nak::access};
 
     if (layout.has(trait::immediate))
-        receiver_.complete(request, message_.length);
+        receiver_.complete(turn, request, message_.length);
     advance_message(turn, request);
     return {};
 }

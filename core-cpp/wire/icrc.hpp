@@ -23,7 +23,7 @@ private:
     void mask_variant_fields();
 
     // The masked headers up to the end of the BTH, behind zeros, which change no remainder.
-    CrcHead head_{};
+    CrcHead head_; // set_headers() comes first
     bool ipv4_ = false;
 };
 

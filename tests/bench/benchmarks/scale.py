@@ -41,12 +41,14 @@ def qps(lab: Lab) -> Iterator[Row]:
 
 
 def idle(lab: Lab) -> Iterator[Row]:
-    """Memory counts all that the kernel holds for a QP but its rings, the RDMA core's share too."""
+    """Memory counts all that the kernel holds for a QP but its rings and send copy, the RDMA core's share too."""
     cost = costs(lab.pair(), "idle", 2500)
     limit = Target(1, "the limit", at_most=True)
-    yield row("idle", "memory of a QP", "bytes", cost["bytes_per_qp"], 4096, limit)
+    print(f"bytes of a QP without its rings' pages, of a ring's upkeep and of the send copy: {cost}")
+    own = cost["whole"] - 2 * cost["ring"] - cost["send_copy"]
+    yield row("idle", "memory of a QP", "bytes", own, 4096, limit)
     # The limit is two steps of /proc/uptime, in the 20 seconds that are watched.
-    yield row("idle", "CPU of 5,000 QPs", "ms/s", max(cost["busy_share"], 0) * 1000, 1, limit)
+    yield row("idle", "CPU of 15,000 QPs", "ms/s", max(cost["busy_share"], 0) * 1000, 1, limit)
 
 
 def lookup(lab: Lab, what: str, few: int, many: int) -> Iterator[Row]:

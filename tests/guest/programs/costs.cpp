@@ -3,7 +3,7 @@
 //
 //   costs handles N NEAR FAR   nanoseconds for a UD send, with N address handles in use
 //   costs regions N NEAR FAR   nanoseconds for a small WRITE, with N regions in use
-//   costs idle N NEAR FAR      kernel memory and CPU time of N connections that have gone quiet
+//   costs idle N NEAR FAR      kernel memory and CPU time of 3 N connections that have gone quiet
 #include "support/connection.h"
 
 #include <unistd.h>
@@ -119,29 +119,47 @@ double busy_share()
     return 1 - (after.second - before.second) / (after.first - before.first) / cpus;
 }
 
+Owned<ibv_srq> small_srq(const Device& device)
+{
+    ibv_srq_init_attr wanted{.attr = {.max_wr = 1, .max_sge = 1}};
+    return own(ibv_create_srq(device.pd(), &wanted), "ibv_create_srq");
+}
+
+// A ring's upkeep and the private copy of the send queue are found by difference, from QPs with one ring
+// fewer and with twice the send slots.
 void measure_idle(size_t count, const Device& near, const Device& far)
 {
     const Connection shared(near, far);
+    const Owned<ibv_srq> near_srq = small_srq(near);
+    const Owned<ibv_srq> far_srq = small_srq(far);
     std::vector<QueuePair> qps;
-    qps.reserve(2 * count);
+    qps.reserve(6 * count);
+    const auto bytes_per_qp = [&](uint32_t send_depth, bool with_srq) {
+        const auto options = [&](const Owned<ibv_srq>& srq) {
+            return QpOptions{
+                .send_depth = send_depth, .receive_depth = 1, .srq = with_srq ? srq.get() : nullptr};
+        };
+        const double before = kernel_bytes();
+        for (size_t made = 0; made < count; ++made) {
+            const QueuePair& client = qps.emplace_back(near, shared.client.cq, options(near_srq));
+            const QueuePair& server = qps.emplace_back(far, shared.server.cq, options(far_srq));
+            client.connect(server.address());
+            server.connect(client.address());
+            client.post({.opcode = IBV_WR_RDMA_WRITE,
+                         .local = {shared.client.memory.sge(0, message_size)},
+                         .remote = shared.server.memory.remote()});
+            require_success(shared.client.cq.wait());
+        }
+        return (kernel_bytes() - before) / static_cast<double>(2 * count);
+    };
+
     const double busy_before = busy_share();
-    const double bytes_before = kernel_bytes();
-    // The shortest queues, so that a private copy of the send queue hardly counts.
-    const QpOptions options{.send_depth = 1, .receive_depth = 1};
-    while (qps.size() < 2 * count) {
-        const QueuePair& client = qps.emplace_back(near, shared.client.cq, options);
-        const QueuePair& server = qps.emplace_back(far, shared.server.cq, options);
-        client.connect(server.address());
-        server.connect(client.address());
-        client.post({.opcode = IBV_WR_RDMA_WRITE,
-                     .local = {shared.client.memory.sge(0, message_size)},
-                     .remote = shared.server.memory.remote()});
-        require_success(shared.client.cq.wait());
-    }
+    const double whole = bytes_per_qp(1, false);
+    const double ring = whole - bytes_per_qp(1, true);
+    const double send_copy = bytes_per_qp(3, false) - whole;
     sleep(5); // until the last retransmission timer has lapsed
-    const double busy = busy_share() - busy_before;
-    std::printf("{\"bytes_per_qp\": %.0f, \"busy_share\": %.5f}\n",
-                (kernel_bytes() - bytes_before) / static_cast<double>(qps.size()), busy);
+    std::printf("{\"whole\": %.0f, \"ring\": %.0f, \"send_copy\": %.0f, \"busy_share\": %.5f}\n", whole, ring,
+                send_copy, busy_share() - busy_before);
 }
 
 } // namespace
