@@ -92,6 +92,7 @@ private:
     void seek(u64 packet);
 
     // requester_answers.cpp
+    bool refuses_current_read(const Packet& nak) const;
     void accept_acknowledgement(Turn& turn, u64 packet, Syndrome syndrome);
     bool accept_answer(Turn& turn, u64 packet, const Packet& response);
     bool acknowledge_before(Turn& turn, u64 end);

@@ -19,7 +19,9 @@ bool Requester::accept(Turn& turn, const Packet& response)
     const bool names_next =
         is_acknowledge && response.syndrome.bits() == Syndrome(Syndrome::Nak::sequence).bits();
     if (packet >= sent_ + (names_next ? 1 : 0)) {
-        if (!is_acknowledge || response.psn + 1 != psn_of(unanswered_))
+        if (is_acknowledge && refuses_current_read(response))
+            fail_now({wqe_with(unanswered_), RXE_WC_REMOTE_ACCESS, Reason::peer_access});
+        else if (!is_acknowledge || response.psn + 1 != psn_of(unanswered_))
             endpoint_.refuse(Reason::stale_response);
         return true;
     }
@@ -27,6 +29,15 @@ bool Requester::accept(Turn& turn, const Packet& response)
         return accept_answer(turn, packet, response);
     accept_acknowledgement(turn, packet, response.syndrome);
     return true;
+}
+
+// A needless retry can be refused after its data has arrived. The responder has stopped all the same.
+bool Requester::refuses_current_read(const Packet& nak) const
+{
+    if (unanswered_ == sent_ || nak.syndrome.bits() != Syndrome(Syndrome::Nak::access).bits())
+        return false;
+    const SendWqe& wqe = queue_[wqe_with(unanswered_)];
+    return is_read(wqe) && psn_of(unanswered_).since(nak.psn) <= unanswered_ - wqe.first_packet;
 }
 
 void Requester::accept_acknowledgement(Turn& turn, u64 packet, Syndrome syndrome)

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <system_error>
 
 namespace verbs {
 namespace {
@@ -287,7 +288,10 @@ TEST_P(WindowBind, RegionOfAnotherDomain)
 {
     const auto other = own(ibv_alloc_pd(far.context()), "ibv_alloc_pd");
     const Region foreign{other.get(), page, bindable};
-    EXPECT_EQ(bind_to(part_of(foreign, 0, page)), IBV_WC_MW_BIND_ERR);
+    if (GetParam() == IBV_MW_TYPE_1) // libibverbs refuses it before the driver can
+        EXPECT_THROW(std::ignore = bind_to(part_of(foreign, 0, page)), std::system_error);
+    else
+        EXPECT_EQ(bind_to(part_of(foreign, 0, page)), IBV_WC_MW_BIND_ERR);
 }
 
 TEST_P(WindowBind, WritableOverAReadOnlyRegion)

@@ -74,7 +74,6 @@ void QueuePair::to_rtr(const QpAddress& peer, const PathOptions& path) const
         .min_rnr_timer = path.rnr_timer,
     };
     attributes.ah_attr.grh.flow_label = path.flow_label;
-    attributes.ah_attr.grh.hop_limit = path.hop_limit;
     attributes.ah_attr.grh.traffic_class = path.traffic_class;
 
     int mask = 0;

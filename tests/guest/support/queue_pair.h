@@ -35,7 +35,6 @@ struct PathOptions {
     uint8_t rnr_timer = 12;
     uint8_t reads_in_flight = 16;
     uint8_t traffic_class = 0;
-    uint8_t hop_limit = 64;
     uint32_t flow_label = 0;
 };
 

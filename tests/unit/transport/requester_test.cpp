@@ -68,6 +68,16 @@ TEST_F(Requester, AFatalNakFailsTheRequestThatItNames)
     }
 }
 
+TEST_F(Requester, ARefusedRetryFailsItsReadEvenIfThatPartHasArrived)
+{
+    post(wr::read(a.at(0, 3000), remote));
+    deliver(Packet{.opcode = op::read_first, .psn = first_psn, .payload = Bytes(1024)});
+    deliver(ack(first_psn - 1, syndrome::access));
+    EXPECT_TRUE(quiet(a.cq));
+    deliver(ack(first_psn, syndrome::access));
+    EXPECT_TRUE(fails(a.cq, RXE_WC_REMOTE_ACCESS, RXE_REASON_peer_access));
+}
+
 TEST_F(Requester, AReservedSyndromeNeverMeansSuccess)
 {
     for (const u8 code : Bytes{0x40, 0x5f, 0x64, 0x7f}) {

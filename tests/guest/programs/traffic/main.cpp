@@ -39,7 +39,7 @@ What (sizes take K, M and G):
 
 Path:
   --timeout N (18)  --retries N (7)  --rnr-retries N (7)  --mtu BYTES (the smaller port's)
-  --traffic-class N (0)  --hop-limit N (64)  --flow-label N (0)
+  --traffic-class N (0)  --flow-label N (0)
 )";
 
 constexpr uint16_t control_port = 18600;
@@ -113,8 +113,6 @@ bool set_path_option(verbs::PathOptions& path, const std::string& name, const st
         path.mtu = parse_mtu(value);
     else if (name == "--traffic-class")
         path.traffic_class = parse_number(value, 0, 255);
-    else if (name == "--hop-limit")
-        path.hop_limit = parse_number(value, 0, 255);
     else if (name == "--flow-label")
         path.flow_label = parse_number(value, 0, 0xfffff);
     else
