@@ -87,5 +87,5 @@ program(sim-coverage asan simulator-asan engine-coverage -fprofile-instr-generat
 if(EXISTS ${CMAKE_BINARY_DIR}/mutant/core-cpp)
     engine(engine-mutant ${CMAKE_BINARY_DIR}/mutant/core-cpp -O1 -w)
     program(unit-mutant asan unit-cases engine-mutant GTest::gtest_main)
-    program(sim-mutant asan simulator-asan engine-mutant)
+    program(sim-mutant fast simulator-fast engine-mutant)
 endif()

@@ -50,9 +50,10 @@ def first_failure(command: Command) -> str | None:
     )
     if result.returncode == 0:
         return None
-    tests = re.findall(r"\[ RUN +\] (\S+)", result.stdout)
-    seed = re.search(r"seed \d+", result.stderr)
-    return tests[-1] if tests else seed[0] if seed else f"status {result.returncode}"
+    failed = re.findall(r"\[ +FAILED +\] ([\w/.]+)", result.stdout)
+    crashed = re.findall(r"\[ RUN +\] (\S+)", result.stdout)[-1:]
+    seeds = re.findall(r"seed \d+", result.stderr)
+    return str([*failed, *crashed, *seeds, f"status {result.returncode}"][0])
 
 
 def build_and_test() -> tuple[str | None, str | None]:

@@ -169,8 +169,9 @@ Operation Channel::make_illegal(Side& side)
     rxe_segment range = target->all();
     Loan* closed = find_loan(peer, Loan::State::closed);
     Loan* open = find_loan(peer, Loan::State::open);
+    u32 overrun = 0;
     if (flaw == 2) {
-        range.addr += kind == 2 ? size : 1;
+        overrun = kind == 2 ? size : 1;
     } else if (flaw == 3) {
         range.addr -= kind == 2 ? word : 1;
     } else if (flaw == 4 && closed != nullptr) {
@@ -179,18 +180,22 @@ Operation Channel::make_illegal(Side& side)
     } else if (flaw == 5 && open != nullptr) { // inside the region, but outside the window
         target = open->buffer;
         range = open->range;
-        range.addr -= word;
+        if (kind == 2 || random.one_in(2))
+            range.addr -= word;
+        else
+            overrun = word;
     } else if (flaw >= 4) {
         range.key ^= 1U << random.below(8);
     }
+    range.addr += overrun;
 
     Operation operation = kind == 0   ? make_write(side, target, range, false)
                           : kind == 1 ? make_read(side, target, range, false)
                                       : make_atomic(side, target, range, false);
     operation.message.reset();
     // A long READ is asked for in pieces, and those before the last are in bounds.
-    if (kind == 1 && flaw == 2)
-        operation.local->plan(part(target->planned(), 1, size - 1));
+    if (kind == 1 && overrun != 0)
+        operation.local->plan(part(target->planned(), overrun, target->size() - overrun));
     // UC drops it in silence.
     if (reliable())
         operation.verdict = RXE_WC_REMOTE_ACCESS;

@@ -274,5 +274,18 @@ TEST_F(QpStates, ADrainedQpCanChangeItsReadLimits)
     EXPECT_EQ(b.buffer.word(0), before + 32);
 }
 
+TEST_F(QpStates, ADrainingQpCannotChangeWhatItsSendsRelyOn)
+{
+    a.qp.post(wr::read(a.at(0, 8), b.at(0, 8)));
+    ASSERT_EQ(a.qp.drain_sends(), 0);
+    EXPECT_EQ(a.qp.modify({}, RXE_QP_MAX_READS), -EBUSY);
+    EXPECT_TRUE(succeeds(a.cq));
+}
+
+TEST_F(QpStates, AKernelClientCannotPostAReceiveInReset) // C10-97.2.1
+{
+    EXPECT_EQ(Qp(a.pd, a.cq, {.kernel = true}).try_receive({}), -EINVAL);
+}
+
 } // namespace
 } // namespace native

@@ -311,5 +311,13 @@ TEST_F(FastRegistration, ARegionWithAWindowBoundCannotBeInvalidated)
     EXPECT_EQ(next(b.cq).reason, RXE_REASON_region_has_windows);
 }
 
+TEST_F(FastRegistration, AReadWithInvalidateFailsOnAnOrdinaryRegion)
+{
+    Request read = wr::read(a.at(0, 8), b.at(0, 8));
+    read.work.opcode = RXE_WR_READ_INV;
+    a.qp.post(read);
+    EXPECT_TRUE(fails(a.cq, RXE_WC_BIND_FAILED, RXE_REASON_permanent_key));
+}
+
 } // namespace
 } // namespace native

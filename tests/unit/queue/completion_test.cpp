@@ -91,6 +91,15 @@ TEST_P(Completions, ModerationWaitsForACountOrAPeriod)
     EXPECT_EQ(cq.notifications, 3U);
 }
 
+TEST_P(Completions, ChangingTheModerationReleasesAHeldNotification)
+{
+    rxe_engine_cq_moderate(cq.handle(), 3, 5000);
+    cq.arm();
+    complete(1);
+    rxe_engine_cq_moderate(cq.handle(), 0, 0);
+    EXPECT_EQ(cq.notifications, 1U);
+}
+
 TEST_P(Completions, ResizingKeepsWhatIsWaitingInOrder)
 {
     complete(5);

@@ -315,5 +315,25 @@ TEST_F(Multicast, GroupsAndTheirMembersAreLimited)
     }
 }
 
+TEST_F(Ud, AFullBurstOfMessagesCompletesInOrder)
+{
+    for (u32 i = 0; i < RXE_MAX_BURST; i++) {
+        b.qp.receive(b.at(0, 200), i);
+        a.qp.publish(to_b(8));
+    }
+    a.qp.ring_doorbell();
+    for (u32 i = 0; i < RXE_MAX_BURST; i++)
+        EXPECT_EQ(next(b.cq).id, i);
+}
+
+TEST_F(Ud, AReceiveIndexOutOfRangeFailsTheQp)
+{
+    b.qp.receive_ring.header().producer = 0xffffffff;
+    EXPECT_TRUE(does(to_b(8)));
+    world.settle();
+    EXPECT_TRUE(failed_because(b.qp, RXE_REASON_ring_index));
+    EXPECT_EQ(b.qp.events[RXE_EVENT_QP_FATAL], 1U);
+}
+
 } // namespace
 } // namespace native

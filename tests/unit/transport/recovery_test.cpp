@@ -261,5 +261,24 @@ TEST_F(Recovery, EachMessageHasItsOwnRnrRetries)
     }
 }
 
+// The peer has failed, so asking for the READ again would only hide the cause behind a timeout.
+TEST_F(Recovery, ARefusedRequestKeepsItsStatusBehindAReadWhoseDataWasLost)
+{
+    link.lose(1, op::read_only);
+    a.qp.post(wr::read(a.at(0, 8), b.at(0, 8)));
+    a.qp.post(wr::write(a.at(0, 8), b.at(64 * kib, 8)));
+    EXPECT_TRUE(fails(a.cq, RXE_WC_FLUSHED));
+    EXPECT_TRUE(fails(a.cq, RXE_WC_REMOTE_ACCESS));
+}
+
+TEST_F(Recovery, WithNoRetriesAGapFailsAtOnce)
+{
+    reconnect({.retry_count = 0});
+    link.lose(1, op::write_first);
+    a.qp.post(wr::write(a.at(0, 3000), b.at(0, 3000)));
+    EXPECT_TRUE(fails(a.cq, RXE_WC_RETRY_EXCEEDED));
+    EXPECT_EQ(link.sent(op::write_first).size(), 1U);
+}
+
 } // namespace
 } // namespace native

@@ -206,5 +206,24 @@ TEST_F(Requester, AnAckInTheSameBurstAsARequestCompletesFirst)
     EXPECT_EQ(next(a.cq).opcode, RXE_WC_RECEIVE);
 }
 
+TEST_F(Requester, WhatOneAckCoversHasSucceededEvenIfItTakesSeveralTurnsAndTheQpFails)
+{
+    constexpr u32 count = 1500;
+    Endpoint deep(left, {.entries = 2000});
+    deep.qp.connect(ipv4(9), peer_qpn);
+    const Window window(deep.pd, 2);
+    deep.qp.publish(wr::send());
+    for (u32 i = 0; i < count; i++)
+        deep.qp.publish(wr::invalidate(window.key()));
+    deep.qp.post(wr::send());
+    world.settle();
+
+    Packet refusal = ack(first_psn + 1, syndrome::access);
+    refusal.qpn = deep.qp.number();
+    deliver(refusal);
+    EXPECT_TRUE(succeeds(deep.cq, 1 + count));
+    EXPECT_TRUE(fails(deep.cq, RXE_WC_REMOTE_ACCESS));
+}
+
 } // namespace
 } // namespace native

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // The responder, against a peer whose every request the test chooses.
+#include <deque>
+
 #include "unit/fixture.h"
 
 namespace native {
@@ -238,6 +240,64 @@ TEST_F(Responder, ABusyQpsBacklogIsBounded)
     EXPECT_GT(left.count(RXE_COUNT_drop_backlog), 0U);
     EXPECT_LE(flooded - idle, RXE_MAX_QP_BACKLOG + RXE_MAX_QP_BACKLOG / 4);
     EXPECT_TRUE(world.run_until([&] { return world.allocated_bytes == idle; }));
+}
+
+TEST_F(Responder, TheBacklogsOfADeviceAreBoundedTogetherAndGoWithTheirQps)
+{
+    const Region absent(a.pd, 4096, access::all, {.kind = RXE_MEMORY_ON_DEMAND});
+    const u64 idle = world.allocated_bytes;
+    world.faults_stalled = true;
+    std::deque<Qp> stalled;
+    while (stalled.size() < RXE_MAX_DEVICE_BACKLOG / RXE_MAX_QP_BACKLOG + 1) {
+        Qp& qp = stalled.emplace_back(a.pd, a.cq, QpOptions{.entries = 1});
+        qp.connect(ipv4(9), peer_qpn, {.mtu = 4096});
+        const Frame frame = frame_of({.opcode = op::write_only,
+                                      .psn = first_psn,
+                                      .qpn = qp.number(),
+                                      .address = absent.all().addr,
+                                      .key = absent.key(),
+                                      .length = 3900,
+                                      .payload = Bytes(3900)});
+        for (u32 i = 0; i < RXE_MAX_QP_BACKLOG / 4096; i++)
+            left.receive({&frame, 1});
+    }
+    EXPECT_EQ(left.count(RXE_COUNT_drop_backlog), RXE_MAX_QP_BACKLOG / 4096);
+    EXPECT_TRUE(acknowledged(rdma(op::write_only, first_psn, 0, 0))); // a QP that keeps up needs none
+    stalled.clear();
+    EXPECT_LT(world.allocated_bytes - idle, 64 * kib);
+}
+
+TEST_F(Responder, ADuplicateOfAnotherKindOrKeyIsDropped)
+{
+    Packet read = rdma(op::read, first_psn, 0, 8);
+    deliver(read);
+    EXPECT_TRUE(drops(frame_of(rdma(op::fetch_add, first_psn, 0, 0)), RXE_COUNT_drop_stale));
+    read.key ^= 1;
+    EXPECT_TRUE(drops(frame_of(read), RXE_COUNT_drop_stale));
+}
+
+TEST_F(Responder, NothingIsExecutedBehindARefusalThatWaitsForAReadsResponses)
+{
+    const Region large(a.pd, mib);
+    const Bytes before = a.buffer.bytes();
+    link.inject(frame_of(
+        {.opcode = op::read, .psn = first_psn, .address = large.all().addr, .key = large.key(), .length = mib}));
+    link.inject(frame_of(rdma(op::write_only, first_psn + 1024, 64 * kib, 8, Bytes(8))));
+    const auto sent = deliver(rdma(op::write_only, first_psn + 1024, 0, 8, Bytes(8)));
+    ASSERT_EQ(sent.size(), 1025U);
+    EXPECT_EQ(sent.back().syndrome, syndrome::access);
+    EXPECT_TRUE(same(a.buffer.bytes(), before));
+}
+
+TEST_F(Responder, ACnpPausesTheResponsesToALongRead)
+{
+    const Region large(a.pd, mib);
+    const std::array frames{
+        frame_of({.opcode = op::read, .psn = first_psn, .address = large.all().addr, .key = large.key(), .length = mib}),
+        frame_of({.opcode = op::cnp, .payload = Bytes(16)})};
+    left.receive(frames);
+    EXPECT_TRUE(link.log.empty());
+    EXPECT_EQ(answers().size(), 1024U);
 }
 
 } // namespace

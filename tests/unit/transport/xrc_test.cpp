@@ -132,5 +132,33 @@ TEST_F(Xrc, AMessageCannotChangeItsSrqHalfway)
     EXPECT_TRUE(quiet(other.cq, 100 * us));
 }
 
+TEST_F(Xrc, AReadEndsWithTheSrqThatItNames)
+{
+    const Region into(a.pd, mib);
+    const Region from(one.pd, mib);
+    auto brief = std::make_unique<Srq>(one.pd, SrqOptions{.xrc_domain = &domain, .cq = &one.cq});
+    a.qp.post(wr::read(into.all(), from.all()).to_srq(brief->number()));
+    link.conditions.push_back = 1;
+    world.run_for(50 * us);
+    brief.reset();
+    link.conditions.push_back = 0;
+    EXPECT_TRUE(fails(a.cq, RXE_WC_REMOTE_ACCESS));
+    EXPECT_TRUE(failed_because(target, RXE_REASON_no_such_srq));
+}
+
+TEST_F(Xrc, ASendQpTakesNoRequest)
+{
+    link.inject(build({.source = right.address, .destination = left.address},
+                      {.opcode = op::xrc | op::write_only, .psn = first_psn, .qpn = a.qp.number()}));
+    world.settle();
+    EXPECT_EQ(left.count(RXE_COUNT_drop_wrong_peer), 1U);
+}
+
+TEST_F(Xrc, ItsSrqsNeedACqAndServeNoOtherTypeOfQp)
+{
+    EXPECT_EQ(error_of([&] { const Srq srq(one.pd, {.xrc_domain = &domain}); }), -EINVAL);
+    EXPECT_EQ(error_of([&] { const Qp qp(one.pd, one.cq, {.srq = &one.srq}); }), -EINVAL);
+}
+
 } // namespace
 } // namespace native
