@@ -34,9 +34,15 @@ Bytes Arena::out_of_bounds() const
 
 rxe_segment Arena::range()
 {
-    const auto base = in.pick<rxe_segment>({inner.all(), inner.all(), on_demand.all(), constant.all(), whole.all(),
-                                            with_key(inner.all(), type1.key()), with_key(inner.all(), type2.key()),
-                                            with_key(inner.all(), fast.key()), {0, 0, type2.key()}});
+    const auto base = in.pick<rxe_segment>({inner.all(),
+                                            inner.all(),
+                                            on_demand.all(),
+                                            constant.all(),
+                                            whole.all(),
+                                            with_key(inner.all(), type1.key()),
+                                            with_key(inner.all(), type2.key()),
+                                            with_key(inner.all(), fast.key()),
+                                            {0, 0, type2.key()}});
     return {in.around(base.addr + in.pick<u64>({0, 8, 504, 1024, 2040})),
             in.around(in.pick<u32>({8, 0, 1, mtu, mtu + 1, 3 * mtu, 2048})), in.around(base.key)};
 }
@@ -51,9 +57,10 @@ Segments Arena::segments(u32 most)
 
 Request Arena::request(u32 datagram_qpn)
 {
-    const u32 opcode = in.around(in.pick<u32>({RXE_WR_SEND, RXE_WR_SEND_IMM, RXE_WR_SEND_INV, RXE_WR_WRITE, RXE_WR_WRITE_IMM,
-                                               RXE_WR_READ, RXE_WR_READ_INV, RXE_WR_FETCH_ADD, RXE_WR_COMPARE_SWAP, RXE_WR_FLUSH,
-                                               RXE_WR_ATOMIC_WRITE, RXE_WR_BIND, RXE_WR_LOCAL_INV, RXE_WR_REGISTER}));
+    const u32 opcode = in.around(
+        in.pick<u32>({RXE_WR_SEND, RXE_WR_SEND_IMM, RXE_WR_SEND_INV, RXE_WR_WRITE, RXE_WR_WRITE_IMM,
+                      RXE_WR_READ, RXE_WR_READ_INV, RXE_WR_FETCH_ADD, RXE_WR_COMPARE_SWAP, RXE_WR_FLUSH,
+                      RXE_WR_ATOMIC_WRITE, RXE_WR_BIND, RXE_WR_LOCAL_INV, RXE_WR_REGISTER}));
     const rxe_segment remote = range();
     Request request(opcode, {});
     if (opcode == RXE_WR_BIND)
@@ -106,7 +113,8 @@ void Arena::let_things_happen()
         world.faults_stalled = !world.faults_stalled;
         break;
     case 1:
-        on_demand.memory->set_pages(512 * in.below(4), 1, in.flag() ? Memory::Page::unmapped : Memory::Page::absent);
+        on_demand.memory->set_pages(512 * in.below(4), 1,
+                                    in.flag() ? Memory::Page::unmapped : Memory::Page::absent);
         break;
     case 2:
         link.conditions = {.push_back = in.flag() ? 0.5 : 0, .no_route = in.rarely()};
@@ -133,7 +141,12 @@ void Arena::add_qps(std::deque<Qp>& qps)
 {
     const auto add = [&](u32 type, bool kernel, const Srq* shared) {
         qps.emplace_back(type == RXE_QP_XRC_RECEIVE ? xrc_domain : pd, kernel ? kernel_cq : cq,
-                         QpOptions{.type = type, .kernel = kernel, .entries = 7, .segments = 3, .inline_bytes = 48, .srq = shared});
+                         QpOptions{.type = type,
+                                   .kernel = kernel,
+                                   .entries = 7,
+                                   .segments = 3,
+                                   .inline_bytes = 48,
+                                   .srq = shared});
     };
     add(RXE_QP_RC, false, nullptr);
     add(RXE_QP_RC, in.flag(), &srq);

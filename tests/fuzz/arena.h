@@ -15,8 +15,13 @@ class Arena : Pinned {
 public:
     static constexpr u32 mtu = 256;
     // A long RNR delay keeps an input that never posts a receive cheap.
-    static constexpr Settings settings{.mtu = mtu, .psn = psn_mask - 5, .timeout = 12, .retry_count = 2,
-                                       .min_rnr_timer = 22, .max_reads = 3, .max_peer_reads = 3};
+    static constexpr Settings settings{.mtu = mtu,
+                                       .psn = psn_mask - 5,
+                                       .timeout = 12,
+                                       .retry_count = 2,
+                                       .min_rnr_timer = 22,
+                                       .max_reads = 3,
+                                       .max_peer_reads = 3};
 
     explicit Arena(Input& input);
     // No byte outside the grants has changed, and a bystander's connection still works.

@@ -43,7 +43,8 @@ public:
         const u8 choice = byte();
         if (choice < 176)
             return right;
-        return static_cast<T>(choice < 244 ? right + static_cast<T>(static_cast<int8_t>(byte())) : bytes(sizeof(T)));
+        return static_cast<T>(choice < 244 ? right + static_cast<T>(static_cast<int8_t>(byte()))
+                                           : bytes(sizeof(T)));
     }
 
     template <typename T>

@@ -13,7 +13,8 @@ void scribble(Input& in, Ring& ring)
         return;
     rxe_ring_header& header = ring.header();
     if (in.flag()) {
-        u32& field = *in.pick({&header.producer, &header.producer, &header.consumer, &header.index_mask, &header.element_shift});
+        u32& field = *in.pick({&header.producer, &header.producer, &header.consumer, &header.index_mask,
+                               &header.element_shift});
         field = in.around(field + 1);
         return;
     }
@@ -48,7 +49,8 @@ void run(Arena& arena)
         Qp& qp = qps[index];
         const u32 choice = in.below(16);
         if (choice < 4 && qp.config.send.ring_bytes != 0 && !qp.config.kernel) {
-            qp.publish(arena.request(qp.config.type == RXE_QP_UD ? qp.number() : 0).flag(in.rarely() ? RXE_WR_INLINE : 0));
+            qp.publish(arena.request(qp.config.type == RXE_QP_UD ? qp.number() : 0)
+                           .flag(in.rarely() ? RXE_WR_INLINE : 0));
             while (in.rarely())
                 scribble(in, qp.send_ring);
         } else if (choice < 7) {

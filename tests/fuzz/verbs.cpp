@@ -61,13 +61,16 @@ private:
         attributes.current_state = qp.state();
         attributes.state = in_.below(8);
         attributes.notify_drained = in_.flag();
-        for (u32* field : {&attributes.access, &attributes.mtu, &attributes.send_psn, &attributes.receive_psn})
+        for (u32* field :
+             {&attributes.access, &attributes.mtu, &attributes.send_psn, &attributes.receive_psn})
             *field = in_.around(*field);
-        for (u8* field : {&attributes.timeout, &attributes.retry_count, &attributes.rnr_retry, &attributes.max_reads,
-                          &attributes.max_peer_reads})
+        for (u8* field : {&attributes.timeout, &attributes.retry_count, &attributes.rnr_retry,
+                          &attributes.max_reads, &attributes.max_peer_reads})
             *field = in_.around(*field);
-        const bool step_up = attributes.state <= RXE_QPS_RTS && attributes.state == attributes.current_state + 1;
-        u32 mask = step_up ? required_mask(qp.config.type, static_cast<rxe_qp_state>(attributes.state)) : u32{RXE_QP_STATE};
+        const bool step_up =
+            attributes.state <= RXE_QPS_RTS && attributes.state == attributes.current_state + 1;
+        u32 mask = step_up ? required_mask(qp.config.type, static_cast<rxe_qp_state>(attributes.state))
+                           : u32{RXE_QP_STATE};
         while (in_.flag())
             mask ^= 1U << in_.below(22);
         qp.modify(attributes, mask);
@@ -95,8 +98,9 @@ private:
             rxe_engine_prefetch(arena_.node.engine(), arena_.pd.number, &range, in_.flag(), &seen);
         } else if (region_ && window_ && qp.config.send.ring_bytes != 0) {
             const rxe_segment through_window = with_key(region_->all(), window_->key());
-            qp.try_post(in_.pick({wr::bind(*window_, region_->all(), access::remote), wr::invalidate(window_->key()),
-                                  wr::read(region_->all(), through_window), wr::write(region_->all(), through_window)}));
+            qp.try_post(in_.pick({wr::bind(*window_, region_->all(), access::remote),
+                                  wr::invalidate(window_->key()), wr::read(region_->all(), through_window),
+                                  wr::write(region_->all(), through_window)}));
         }
     }
 

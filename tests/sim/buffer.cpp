@@ -18,7 +18,8 @@ Buffer::Buffer(Stage& stage, const Domain& pd, u32 size, u32 rights)
 
 std::shared_ptr<Memory> Buffer::new_memory(Random& random, const Bytes& contents) const
 {
-    Layout layout{.page_shift = random.pick<u8>({8, 9, 12}), .first_offset = first_offset_, .persistent = true};
+    Layout layout{
+        .page_shift = random.pick<u8>({8, 9, 12}), .first_offset = first_offset_, .persistent = true};
     if (on_demand_)
         layout.kind = RXE_MEMORY_ON_DEMAND;
     else if (random.one_in(4))

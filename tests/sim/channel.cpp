@@ -16,8 +16,8 @@ bool is_refusal(u32 status)
 } // namespace
 
 Channel::Channel(Stage& stage, Host& one, Host& other)
-    : stage_(stage),
-      type_(stage.random.pick<u32>({RXE_QP_RC, RXE_QP_RC, RXE_QP_RC, RXE_QP_RC, RXE_QP_XRC_SEND, RXE_QP_UC, RXE_QP_UD})),
+    : stage_(stage), type_(stage.random.pick<u32>({RXE_QP_RC, RXE_QP_RC, RXE_QP_RC, RXE_QP_RC,
+                                                   RXE_QP_XRC_SEND, RXE_QP_UC, RXE_QP_UD})),
       sides_{Side(one), Side(other)}
 {
     Random& random = stage.random;
@@ -25,7 +25,8 @@ Channel::Channel(Stage& stage, Host& one, Host& other)
     multicast_ = type_ == RXE_QP_UD && random.one_in(3);
     group_ = is_ipv4(one.node.address) ? ipv4_group(number) : ipv6_group(number);
     for (Side& side : sides_) {
-        side.options = {.type = type_, .kernel = random.one_in(4), .entries = random.pick({3U, 15U, 31U}), .segments = 3};
+        side.options = {
+            .type = type_, .kernel = random.one_in(4), .entries = random.pick({3U, 15U, 31U}), .segments = 3};
         if (type_ == RXE_QP_XRC_SEND) {
             side.options.kernel = false;
             side.options.type = &side == &sides_[0] ? RXE_QP_XRC_SEND : RXE_QP_XRC_RECEIVE;
@@ -34,8 +35,10 @@ Channel::Channel(Stage& stage, Host& one, Host& other)
             side.options.srq = &side.host.srq;
             side.inbox = &side.host.shared;
         } else {
-            side.own_inbox = std::make_unique<Inbox>(
-                stage, side.host.pd, [&side](const Segments& into, u64 id) { return side.qp->try_receive(into, id); });
+            side.own_inbox =
+                std::make_unique<Inbox>(stage, side.host.pd, [&side](const Segments& into, u64 id) {
+                    return side.qp->try_receive(into, id);
+                });
             side.inbox = side.own_inbox.get();
         }
         create_qp(side);
@@ -173,7 +176,8 @@ bool Channel::accept(const Host& host, const Completion& completion)
         if (&side.host != &host || side.qp->number() != completion.qpn)
             continue;
         stage_.note("completed", completion.id, completion.status);
-        expect(completion.status == RXE_WC_SUCCESS || doomed_, "nothing fails on a healthy channel", completion.id);
+        expect(completion.status == RXE_WC_SUCCESS || doomed_, "nothing fails on a healthy channel",
+               completion.id);
         if ((completion.id & receive_bit) != 0)
             accept_receive(side, completion);
         else
@@ -192,7 +196,8 @@ void Channel::accept_send(Side& side, const Completion& completion)
         const Operation& oldest = side.outstanding.front();
         if (oldest.request.work.id == id)
             break;
-        expect((oldest.request.work.flags & RXE_WR_SIGNALED) == 0 && !side.failed, "requests complete in order", id);
+        expect((oldest.request.work.flags & RXE_WR_SIGNALED) == 0 && !side.failed,
+               "requests complete in order", id);
         check_success(oldest);
     }
 
@@ -221,7 +226,8 @@ void Channel::check_success(const Operation& operation)
     stage_.totals.succeeded++;
     expect(operation.verdict == RXE_WC_SUCCESS, "an illegal request never succeeds", id);
     if (!operation.local_result.empty())
-        expect(operation.local->starts_with(operation.local_result), "a READ or an atomic returns the right bytes", id);
+        expect(operation.local->starts_with(operation.local_result),
+               "a READ or an atomic returns the right bytes", id);
     if (!operation.remote_result.empty() && reliable())
         expect(operation.remote->starts_with(operation.remote_result),
                "a WRITE is placed, and an atomic runs exactly once", id);
@@ -276,7 +282,8 @@ void Channel::wind_down()
     for (Side& side : sides_) {
         if (side.qp->state() == RXE_QPS_SQD)
             side.qp->move_to(RXE_QPS_RTS);
-        if (!side.outstanding.empty() && (side.outstanding.back().request.work.flags & RXE_WR_SIGNALED) == 0) {
+        if (!side.outstanding.empty() &&
+            (side.outstanding.back().request.work.flags & RXE_WR_SIGNALED) == 0) {
             Operation last = make_send(side);
             last.request.flag(RXE_WR_SIGNALED);
             submit(side, std::move(last));

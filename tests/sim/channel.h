@@ -106,9 +106,12 @@ private:
     u32 some_size();
     Operation make_send(Side& side);
     Operation make_access(Side& side);
-    Operation make_write(Side& side, const std::shared_ptr<Buffer>& target, const rxe_segment& range, bool legal);
-    Operation make_read(Side& side, const std::shared_ptr<Buffer>& target, const rxe_segment& range, bool legal);
-    Operation make_atomic(Side& side, const std::shared_ptr<Buffer>& target, const rxe_segment& range, bool legal);
+    Operation make_write(Side& side, const std::shared_ptr<Buffer>& target, const rxe_segment& range,
+                         bool legal);
+    Operation make_read(Side& side, const std::shared_ptr<Buffer>& target, const rxe_segment& range,
+                        bool legal);
+    Operation make_atomic(Side& side, const std::shared_ptr<Buffer>& target, const rxe_segment& range,
+                          bool legal);
     Operation make_illegal(Side& side);
     Operation make_bind(Side& side);
     Loan* find_loan(Side& lender, Loan::State state);

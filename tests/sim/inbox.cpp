@@ -7,7 +7,8 @@ namespace native::sim {
 void Inbox::top_up(u32 count)
 {
     while (posted_.size() < count) {
-        auto buffer = std::make_unique<Buffer>(stage_, pd_, grh_bytes + stage_.longest_message, access::local_write);
+        auto buffer =
+            std::make_unique<Buffer>(stage_, pd_, grh_bytes + stage_.longest_message, access::local_write);
         const u64 id = stage_.next_id++ | receive_bit;
         if (post_(buffer->pieces(stage_.random), id) != 0)
             return;

@@ -22,7 +22,8 @@ std::array<char, 100> farewell;
 
 void say_seed(int signal_number)
 {
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, farewell.data(), std::strlen(farewell.data()));
+    [[maybe_unused]] const ssize_t written =
+        write(STDERR_FILENO, farewell.data(), std::strlen(farewell.data()));
     _exit(128 + signal_number);
 }
 
@@ -36,7 +37,8 @@ sim::Totals run(u64 first, u64 count, bool verbose)
 {
     sim::Totals totals;
     for (u64 seed = first; seed - first < count; seed++) {
-        std::snprintf(farewell.data(), farewell.size(), "seed %llu failed: scripts/native sim --replay %llu\n", seed, seed);
+        std::snprintf(farewell.data(), farewell.size(),
+                      "seed %llu failed: scripts/native sim --replay %llu\n", seed, seed);
         sim::simulate(seed, totals, verbose);
     }
     return totals;
@@ -65,12 +67,14 @@ int main(int argc, char** argv)
         for (const int signal_number : {SIGABRT, SIGILL, SIGSEGV, SIGTRAP, SIGINT, SIGTERM})
             std::signal(signal_number, say_seed);
         const u64 sample = std::min<u64>(count, 20);
-        require(run(first, sample, false).digest == run(first, sample, false).digest, "a seed replays exactly");
+        require(run(first, sample, false).digest == run(first, sample, false).digest,
+                "a seed replays exactly");
     }
     const sim::Totals totals = run(first, count, replay);
-    std::printf("%llu seeds from %llu passed: %llu requests succeeded, %llu were refused and %llu interrupted;\n"
-                "%llu packets, %llu of them retransmitted; %llu page faults; digest %016llx\n",
-                count, first, totals.succeeded, totals.refused, totals.interrupted, totals.packets, totals.retransmitted,
-                totals.page_faults, totals.digest);
+    std::printf(
+        "%llu seeds from %llu passed: %llu requests succeeded, %llu were refused and %llu interrupted;\n"
+        "%llu packets, %llu of them retransmitted; %llu page faults; digest %016llx\n",
+        count, first, totals.succeeded, totals.refused, totals.interrupted, totals.packets,
+        totals.retransmitted, totals.page_faults, totals.digest);
     return 0;
 }

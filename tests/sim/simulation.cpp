@@ -45,7 +45,8 @@ Simulation::Simulation(Stage& stage) : stage_(stage)
     stage.link.recording = false;
     stage.paging = random_.one_in(3);
     // The longest fill several bursts, and more than one turn.
-    stage.longest_message = random_.one_in(25) ? 100'000 : random_.pick({64U, 600U, 600U, 2500U, 2500U, 12000U});
+    stage.longest_message =
+        random_.one_in(25) ? 100'000 : random_.pick({64U, 600U, 600U, 2500U, 2500U, 12000U});
 
     const auto address = random_.one_in(2) ? ipv4 : ipv6;
     for (u32 count = random_.between(2, 3); count > 0; count--)
@@ -106,8 +107,8 @@ void Simulation::poll()
                 u64& digest = stage_.totals.digest;
                 digest = Random::scramble(digest + completion->id + completion->status + world_.now());
                 const auto accepts = [&](Channel& channel) { return channel.accept(host, *completion); };
-                expect(std::any_of(channels_.begin(), channels_.end(), accepts), "a completion names a live QP",
-                       completion->id);
+                expect(std::any_of(channels_.begin(), channels_.end(), accepts),
+                       "a completion names a live QP", completion->id);
             }
         }
     }
@@ -203,7 +204,9 @@ void simulate(u64 seed, Totals& totals, bool verbose)
 {
     Stage stage(seed, totals, verbose);
     if (verbose)
-        stage.world.trace_to([&](const std::string& line) { std::printf("%12llu     %s\n", stage.world.now(), line.c_str()); });
+        stage.world.trace_to([&](const std::string& line) {
+            std::printf("%12llu     %s\n", stage.world.now(), line.c_str());
+        });
     Simulation simulation(stage);
     for (u32 rounds = stage.random.between(1, 2); rounds > 0; rounds--)
         simulation.run_round();

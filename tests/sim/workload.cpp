@@ -60,7 +60,8 @@ Operation Channel::make_send(Side& side)
     return operation;
 }
 
-Operation Channel::make_write(Side& side, const std::shared_ptr<Buffer>& target, const rxe_segment& range, bool legal)
+Operation Channel::make_write(Side& side, const std::shared_ptr<Buffer>& target, const rxe_segment& range,
+                              bool legal)
 {
     const std::shared_ptr<Buffer> source = local_buffer(side, target->size());
     Operation operation{wr::write(source->pieces(stage_.random), range), RXE_WC_WRITE};
@@ -79,7 +80,8 @@ Operation Channel::make_write(Side& side, const std::shared_ptr<Buffer>& target,
     return operation;
 }
 
-Operation Channel::make_read(Side& side, const std::shared_ptr<Buffer>& target, const rxe_segment& range, bool legal)
+Operation Channel::make_read(Side& side, const std::shared_ptr<Buffer>& target, const rxe_segment& range,
+                             bool legal)
 {
     const std::shared_ptr<Buffer> into = local_buffer(side, target->size());
     Operation operation{wr::read(into->pieces(stage_.random), range), RXE_WC_READ};
@@ -90,7 +92,8 @@ Operation Channel::make_read(Side& side, const std::shared_ptr<Buffer>& target, 
     return operation;
 }
 
-Operation Channel::make_atomic(Side& side, const std::shared_ptr<Buffer>& target, const rxe_segment& range, bool legal)
+Operation Channel::make_atomic(Side& side, const std::shared_ptr<Buffer>& target, const rxe_segment& range,
+                               bool legal)
 {
     Random& random = stage_.random;
     const std::shared_ptr<Buffer> result = local_buffer(side, word);
@@ -121,7 +124,8 @@ Operation Channel::make_access(Side& side)
     Random& random = stage_.random;
     Side& peer = peer_of(side);
     const bool legal = !side.hopeless;
-    if (const std::shared_ptr<Buffer> last = std::exchange(side.last_target, nullptr); last && random.one_in(2)) {
+    if (const std::shared_ptr<Buffer> last = std::exchange(side.last_target, nullptr);
+        last && random.one_in(2)) {
         if (!side.last_was_read) // it must see what was just written
             return make_read(side, last, last->all(), legal);
         Operation overwrite = make_write(side, last, last->all(), legal);
@@ -130,7 +134,8 @@ Operation Channel::make_access(Side& side)
     }
 
     Loan* loan = find_loan(peer, Loan::State::open);
-    const std::shared_ptr<Buffer> target = loan != nullptr ? loan->buffer : new_buffer(peer.host.pd, some_size(), every_right);
+    const std::shared_ptr<Buffer> target =
+        loan != nullptr ? loan->buffer : new_buffer(peer.host.pd, some_size(), every_right);
     const rxe_segment range = loan != nullptr ? loan->range : target->all();
     const u32 choice = reliable() ? random.below(8) : 0;
     if (loan != nullptr)
@@ -251,7 +256,8 @@ void Channel::submit(Side& side, Operation operation)
         const auto [destination, qpn] = destination_of(side);
         request.to(side.handle->number, qpn, default_qkey);
         request.path = side.host.node.path_to(destination);
-        request.work.datagram.flags = side.options.kernel ? 0 : stage_.random.below(2) * RXE_DATAGRAM_HANDLE_QPN;
+        request.work.datagram.flags =
+            side.options.kernel ? 0 : stage_.random.below(2) * RXE_DATAGRAM_HANDLE_QPN;
     }
     stage_.note("posting", request.work.id, request.work.opcode);
     if (side.qp->try_post(request) != 0) {

@@ -68,7 +68,8 @@ u32 Link::carry(std::span<Frame> burst)
     u32 taken = 0;
     u16 segment = 0;
     for (Frame& frame : burst) {
-        if (world_.random.chance(conditions.push_back) || (conditions.shaper_is_local && shaper_is_full(frame)))
+        if (world_.random.chance(conditions.push_back) ||
+            (conditions.shaper_is_local && shaper_is_full(frame)))
             break;
         taken++;
         if (conditions.unsegmented && burst.size() > 1) {
@@ -134,7 +135,8 @@ void Link::transmit(Frame frame)
     u64 departure = world_.now();
     if (conditions.bits_per_second != 0) {
         u64& busy_until = busy_until_[frame.envelope.destination];
-        busy_until = std::max(busy_until, departure) + wire_bytes(frame) * 8 * second / conditions.bits_per_second;
+        busy_until =
+            std::max(busy_until, departure) + wire_bytes(frame) * 8 * second / conditions.bits_per_second;
         departure = busy_until;
     }
     const u64 arrival = departure + conditions.delay;

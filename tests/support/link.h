@@ -20,8 +20,8 @@ struct Conditions {
     u64 delay = 10 * us;
     bool cut = false;
     bool no_route = false;
-    u32 route_mtu = 9000; // what the sender knows
-    u32 wire_mtu = 9000;  // larger packets vanish
+    u32 route_mtu = 9000;     // what the sender knows
+    u32 wire_mtu = 9000;      // larger packets vanish
     bool unsegmented = false; // a burst arrives under its first packet's headers, as with UDP GSO
 
     // A shaper in front of each destination.

@@ -21,7 +21,8 @@ u32 required_mask(u32 type, rxe_qp_state state)
         return RXE_QP_STATE | RXE_QP_PKEY_INDEX | when(type != RXE_QP_GSI, RXE_QP_PORT) |
                (datagram ? RXE_QP_QKEY : RXE_QP_ACCESS);
     case RXE_QPS_RTR:
-        return RXE_QP_STATE | when(!datagram, RXE_QP_PATH | RXE_QP_MTU | RXE_QP_PEER_QPN | RXE_QP_RECEIVE_PSN) |
+        return RXE_QP_STATE |
+               when(!datagram, RXE_QP_PATH | RXE_QP_MTU | RXE_QP_PEER_QPN | RXE_QP_RECEIVE_PSN) |
                when(responds, RXE_QP_MAX_PEER_READS | RXE_QP_MIN_RNR_TIMER);
     default:
         return RXE_QP_STATE | RXE_QP_SEND_PSN | when(requests || responds, RXE_QP_TIMEOUT) |
@@ -147,7 +148,8 @@ void connect(const Qp& one, const Qp& other, const Settings& settings)
 int Qp::publish(const Request& request)
 {
     const bool is_inline = !request.inline_data.empty();
-    const void* tail = is_inline ? static_cast<const void*>(request.inline_data.data()) : request.segments.data();
+    const void* tail =
+        is_inline ? static_cast<const void*>(request.inline_data.data()) : request.segments.data();
     const u64 tail_bytes = is_inline ? request.inline_data.size() : std::span(request.segments).size_bytes();
     require(sizeof(rxe_send_entry) + tail_bytes <= send_ring.element_bytes(), "a send fits its WQE");
 
@@ -239,7 +241,8 @@ void Qp::fault(Memory& memory, u64 address, u64 length, bool write)
 u64 Qp::due() const
 {
     const bool fault = faulted_.load(std::memory_order_relaxed) && !node.world.faults_stalled;
-    return fault || scheduled_.load(std::memory_order_relaxed) ? 0 : deadline_.load(std::memory_order_relaxed);
+    return fault || scheduled_.load(std::memory_order_relaxed) ? 0
+                                                               : deadline_.load(std::memory_order_relaxed);
 }
 
 bool Qp::resolve_fault()

@@ -69,9 +69,9 @@ public:
 
     rxe_simd simd;
     bool threaded = false;
-    bool shuffled = false;      // due tasks run in a seeded order, not in turn
+    bool shuffled = false;       // due tasks run in a seeded order, not in turn
     bool faults_stalled = false; // page faults wait
-    u32 fail_allocation = 0;    // if not 0, the allocation that fails, counted from the next
+    u32 fail_allocation = 0;     // if not 0, the allocation that fails, counted from the next
     double allocation_failures = 0;
     // Called in the middle of a lane's work, wherever a second CPU could act. It must not sleep.
     std::function<void()> another_cpu;

@@ -123,7 +123,8 @@ TEST_F(Lanes, BothDirectionsOfOneQpRunFromAnyThreadWhileItIsQueriedAndDrained)
         }
         finished++;
     };
-    together({[&] { talk(a, b); }, [&] { talk(b, a); }, [&] {
+    together({[&] { talk(a, b); }, [&] { talk(b, a); },
+              [&] {
                   while (finished < 2) {
                       EXPECT_EQ(a.qp.drain_sends(), 0);
                       work_until([&] { return !a.qp.status().draining; });
@@ -235,7 +236,8 @@ TEST_F(Teardown, HandlesAndGroupMembersGoUnderAStreamOfDatagrams)
     std::atomic<bool> done{false};
     const auto send = [&] {
         while (!done) {
-            a.qp.post(wr::send(a.at(0, 64)).to(handle.load(std::memory_order_relaxed), multicast_qpn, default_qkey));
+            a.qp.post(wr::send(a.at(0, 64))
+                          .to(handle.load(std::memory_order_relaxed), multicast_qpn, default_qkey));
             if (await(a.cq).status != RXE_WC_SUCCESS)
                 a.qp.move_to(RXE_QPS_RTS);
             work_a_little();

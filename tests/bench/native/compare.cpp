@@ -20,7 +20,8 @@ double cpu_seconds_for(const std::function<void()>& work)
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
     work();
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
-    return static_cast<double>(end.tv_sec - start.tv_sec) + 1e-9 * static_cast<double>(end.tv_nsec - start.tv_nsec);
+    return static_cast<double>(end.tv_sec - start.tv_sec) +
+           1e-9 * static_cast<double>(end.tv_nsec - start.tv_nsec);
 }
 
 double median(std::vector<double>& values)
@@ -55,8 +56,10 @@ void compare(benchmark::State& state, const Comparison& comparison)
         comparison.before_each();
         // They take turns to go first, as one may warm the cache for the other.
         const bool subject_first = times.size() % 2 == 0;
-        const double first = cpu_seconds_for(subject_first ? comparison.subject : comparison.baseline) - overhead;
-        const double second = cpu_seconds_for(subject_first ? comparison.baseline : comparison.subject) - overhead;
+        const double first =
+            cpu_seconds_for(subject_first ? comparison.subject : comparison.baseline) - overhead;
+        const double second =
+            cpu_seconds_for(subject_first ? comparison.baseline : comparison.subject) - overhead;
         times.push_back(subject_first ? first : second);
         ratios[subject_first ? 0 : 1].push_back(subject_first ? second / first : first / second);
         state.SetIterationTime(times.back());

@@ -101,11 +101,12 @@ void transmit(benchmark::State& state, u32 opcode)
     compare(state, {.subject = [&] { transfer.transmit(); },
                     .baseline = [&] { transfer.bare_transmit(); },
                     .target = share_of_bare,
-                    .before_each = [&] {
-                        transfer.collect();
-                        transfer.receive();
-                        transfer.finish();
-                    }});
+                    .before_each =
+                        [&] {
+                            transfer.collect();
+                            transfer.receive();
+                            transfer.finish();
+                        }});
     state.SetBytesProcessed(state.iterations() * message_bytes);
 }
 
@@ -116,11 +117,12 @@ void receive(benchmark::State& state, u32 opcode)
     compare(state, {.subject = [&] { transfer.receive(); },
                     .baseline = [&] { transfer.bare_receive(); },
                     .target = share_of_bare,
-                    .before_each = [&] {
-                        transfer.finish();
-                        transfer.transmit();
-                        transfer.collect();
-                    }});
+                    .before_each =
+                        [&] {
+                            transfer.finish();
+                            transfer.transmit();
+                            transfer.collect();
+                        }});
     state.SetBytesProcessed(state.iterations() * message_bytes);
 }
 

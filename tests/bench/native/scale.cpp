@@ -123,7 +123,8 @@ void thirty_thousand_handles_against_one(benchmark::State& state)
     Devices devices;
     devices.wire.discarding = true;
     const auto sends = [&](Pair& pair, Crowd<AddressHandle>& handles) {
-        const auto send = [&pair, request = wr::send(pair.device.from.at(0, 64))](const AddressHandle& to) mutable {
+        const auto send = [&pair,
+                           request = wr::send(pair.device.from.at(0, 64))](const AddressHandle& to) mutable {
             pair.run(request.to(to.number, 0x999, default_qkey));
         };
         return handles.in_turn(200, send, state.range(0));
@@ -190,10 +191,26 @@ void memory_of_an_idle_qp(benchmark::State& state)
 
 BENCHMARK(ten_thousand_qps_against_ten)->UseManualTime()->Iterations(2000);
 BENCHMARK(ten_thousand_regions_against_a_thousand)->UseManualTime()->Iterations(2000);
-BENCHMARK(thirty_thousand_handles_against_one)->ArgName("used")->Arg(1)->Arg(30'000)->UseManualTime()->Iterations(2000);
-BENCHMARK(a_long_message_against_ten_short_ones)->ArgName("KiB")->Arg(4)->Arg(64)->Arg(1024)->UseManualTime()->Iterations(200);
+BENCHMARK(thirty_thousand_handles_against_one)
+    ->ArgName("used")
+    ->Arg(1)
+    ->Arg(30'000)
+    ->UseManualTime()
+    ->Iterations(2000);
+BENCHMARK(a_long_message_against_ten_short_ones)
+    ->ArgName("KiB")
+    ->Arg(4)
+    ->Arg(64)
+    ->Arg(1024)
+    ->UseManualTime()
+    ->Iterations(200);
 BENCHMARK(wake_ups_of_idle_qps)->Iterations(1);
-BENCHMARK(memory_of_an_idle_qp)->ArgName("max_rd_atomic")->Arg(16)->Arg(32)->Arg(RXE_MAX_READS)->Iterations(1);
+BENCHMARK(memory_of_an_idle_qp)
+    ->ArgName("max_rd_atomic")
+    ->Arg(16)
+    ->Arg(32)
+    ->Arg(RXE_MAX_READS)
+    ->Iterations(1);
 
 } // namespace
 } // namespace native::bench

@@ -15,8 +15,10 @@
 #define EXPECT_FIELD(ours, field, theirs, their_field)                                                       \
     EXPECT_EQ(offsetof(ours, field), offsetof(theirs, their_field));                                         \
     EXPECT_EQ(sizeof(std::declval<ours>().field), sizeof(std::declval<theirs>().their_field))
-#define EXPECT_REQUEST_FIELD(field, their_field) EXPECT_FIELD(rxe_work_request, field, rxe_send_wr, their_field)
-#define EXPECT_COMPLETION_FIELD(field, their_field) EXPECT_FIELD(rxe_completion, field, ib_uverbs_wc, their_field)
+#define EXPECT_REQUEST_FIELD(field, their_field)                                                             \
+    EXPECT_FIELD(rxe_work_request, field, rxe_send_wr, their_field)
+#define EXPECT_COMPLETION_FIELD(field, their_field)                                                          \
+    EXPECT_FIELD(rxe_completion, field, ib_uverbs_wc, their_field)
 #define EXPECT_VALUE(ours, theirs) EXPECT_EQ(+(ours), +(theirs))
 
 namespace native {
@@ -90,7 +92,10 @@ TEST(UserAbi, DatagramRequest)
 template <typename Theirs>
 bool compare_flush()
 {
-    constexpr bool has_flush = requires(Theirs request) { request.wr.flush; };
+    constexpr bool has_flush = requires(Theirs request)
+    {
+        request.wr.flush;
+    };
     if constexpr (has_flush) {
         EXPECT_FIELD(rxe_work_request, flush.addr, Theirs, wr.flush.remote_addr);
         EXPECT_FIELD(rxe_work_request, flush.key, Theirs, wr.flush.rkey);

@@ -177,9 +177,12 @@ TEST_F(Objects, CountersAgreeWithTheWire)
 {
     b.qp.receive(b.at(0, 3000));
     EXPECT_TRUE(does(wr::send(a.at(0, 3000))));
-    EXPECT_EQ(std::tuple(left.count(RXE_COUNT_sent_pkts), right.count(RXE_COUNT_rcvd_pkts)), std::tuple(3U, 3U));
-    EXPECT_EQ(std::tuple(right.count(RXE_COUNT_sent_pkts), left.count(RXE_COUNT_rcvd_pkts)), std::tuple(1U, 1U));
-    EXPECT_EQ(std::tuple(left.count(RXE_COUNT_rdma_sends), right.count(RXE_COUNT_rdma_recvs)), std::tuple(1U, 1U));
+    EXPECT_EQ(std::tuple(left.count(RXE_COUNT_sent_pkts), right.count(RXE_COUNT_rcvd_pkts)),
+              std::tuple(3U, 3U));
+    EXPECT_EQ(std::tuple(right.count(RXE_COUNT_sent_pkts), left.count(RXE_COUNT_rcvd_pkts)),
+              std::tuple(1U, 1U));
+    EXPECT_EQ(std::tuple(left.count(RXE_COUNT_rdma_sends), right.count(RXE_COUNT_rdma_recvs)),
+              std::tuple(1U, 1U));
     EXPECT_GE(left.count(RXE_COUNT_sent_bytes), 3000U);
     EXPECT_EQ(left.count(RXE_COUNT_sent_bytes), right.count(RXE_COUNT_rcvd_bytes));
 }
@@ -203,8 +206,8 @@ TEST_F(Objects, TracepointsTellTheStoryOfAFailure)
     a.qp.post(wr::write(a.at(0, 8), b.at(64 * kib, 8)));
     next(a.cq);
     world.trace_to({});
-    for (const char* event : {"node 1 sent", "node 1 timed out", "node 2 received", "node 2 refused region_bounds",
-                              "node 2 state", "node 1 completed"})
+    for (const char* event : {"node 1 sent", "node 1 timed out", "node 2 received",
+                              "node 2 refused region_bounds", "node 2 state", "node 1 completed"})
         EXPECT_NE(story.find(event), std::string::npos) << event << " is not in\n" << story;
 }
 

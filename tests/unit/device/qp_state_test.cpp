@@ -111,15 +111,24 @@ TEST_F(QpStates, ThereIsNoAlternatePathAndTheCurrentStateMustBeTrue)
 
 TEST_F(QpStates, AQueryReturnsWhatWasSetAndHowFarThePsnsHaveCome)
 {
-    reconnect({.mtu = 512, .access = access::write, .timeout = 15, .retry_count = 3, .rnr_retry = 4,
-               .min_rnr_timer = 5, .max_reads = 6, .max_peer_reads = 8});
+    reconnect({.mtu = 512,
+               .access = access::write,
+               .timeout = 15,
+               .retry_count = 3,
+               .rnr_retry = 4,
+               .min_rnr_timer = 5,
+               .max_reads = 6,
+               .max_peer_reads = 8});
     EXPECT_TRUE(does(wr::write(a.at(0, 1500), b.at(0, 1500))));
     const rxe_qp_attributes now = a.qp.attributes();
-    EXPECT_EQ(std::tuple(now.mtu, now.access, now.peer_qpn, now.port), std::tuple(512U, access::write, b.qp.number(), 1U));
-    EXPECT_EQ((Bytes{now.timeout, now.retry_count, now.rnr_retry, now.min_rnr_timer, now.max_reads, now.max_peer_reads}),
+    EXPECT_EQ(std::tuple(now.mtu, now.access, now.peer_qpn, now.port),
+              std::tuple(512U, access::write, b.qp.number(), 1U));
+    EXPECT_EQ((Bytes{now.timeout, now.retry_count, now.rnr_retry, now.min_rnr_timer, now.max_reads,
+                     now.max_peer_reads}),
               (Bytes{15, 3, 4, 5, 6, 8}));
     EXPECT_EQ(gid_of(now.path.destination), right.address);
-    EXPECT_EQ(std::tuple(now.send_psn, b.qp.attributes().receive_psn), std::tuple(first_psn + 3, first_psn + 3));
+    EXPECT_EQ(std::tuple(now.send_psn, b.qp.attributes().receive_psn),
+              std::tuple(first_psn + 3, first_psn + 3));
 }
 
 TEST_F(QpStates, AccessFlagsCanChangeUnderTraffic)

@@ -26,7 +26,8 @@ TEST_F(Paging, MessagesFaultTheirPagesInAtBothEnds)
 {
     b.qp.receive(far.all());
     u32 seed = 0;
-    for (const Request& request : {wr::send(near.all()), wr::write(near.all(), far.all()), wr::read(near.all(), far.all())}) {
+    for (const Request& request :
+         {wr::send(near.all()), wr::write(near.all(), far.all()), wr::read(near.all(), far.all())}) {
         evict();
         near.write(0, pattern(size, ++seed));
         EXPECT_TRUE(does(request));
@@ -113,8 +114,9 @@ TEST_F(Paging, AnUnmappedAddressIsAnAccessErrorAtItsOwnEnd)
 {
     far.memory->set_pages(0, size, Memory::Page::unmapped);
     near.memory->set_pages(0, size, Memory::Page::unmapped);
-    for (const Request& request : {wr::write(a.at(0, 8), far.all()), wr::read(a.at(0, 8), far.all()),
-                                   wr::fetch_add(a.at(0, 8), far.all(), 1), wr::flush(far.all(), wr::flush_persistent)})
+    for (const Request& request :
+         {wr::write(a.at(0, 8), far.all()), wr::read(a.at(0, 8), far.all()),
+          wr::fetch_add(a.at(0, 8), far.all(), 1), wr::flush(far.all(), wr::flush_persistent)})
         EXPECT_TRUE(refuses(request, RXE_REASON_page_fault, *far.memory));
 
     for (const Request& request : {wr::send(near.all()), wr::read(near.all(), b.at(0, size)),
@@ -177,7 +179,8 @@ TEST_F(Paging, PrefetchPassesOnOnlyACheckedRange)
     EXPECT_NE(prefetch(b.pd, constant.all(), true), 0);
     EXPECT_EQ(seen.memory, nullptr);
     EXPECT_EQ(prefetch(b.pd, far.at(100, 5000), true), 0);
-    EXPECT_EQ(std::tuple(seen.memory, seen.address, seen.length), std::tuple(far.memory.get(), far.at(100, 0).addr, 5000U));
+    EXPECT_EQ(std::tuple(seen.memory, seen.address, seen.length),
+              std::tuple(far.memory.get(), far.at(100, 0).addr, 5000U));
 }
 
 class UcPaging : public Paging {

@@ -13,7 +13,8 @@ TEST_F(Regions, EachOperationNeedsItsOwnRight) // C10-57
     const Region unwritable = all_but(access::write);
     const Region unreadable = all_but(access::read);
     const Region unatomic = all_but(access::atomic);
-    EXPECT_TRUE(refuses(wr::write(a.at(0, 8), unwritable.all()), RXE_REASON_region_no_write, *unwritable.memory));
+    EXPECT_TRUE(
+        refuses(wr::write(a.at(0, 8), unwritable.all()), RXE_REASON_region_no_write, *unwritable.memory));
     EXPECT_TRUE(refuses(wr::read(a.at(0, 8), unreadable.all()), RXE_REASON_region_no_read));
     EXPECT_TRUE(
         refuses(wr::fetch_add(a.at(0, 8), unatomic.all(), 1), RXE_REASON_region_no_atomic, *unatomic.memory));
@@ -26,10 +27,11 @@ TEST_F(Regions, EachOperationNeedsItsOwnRight) // C10-57
 
 TEST_F(Regions, EachOperationNeedsItsRightOnTheQpToo)
 {
-    const std::pair<u32, Request> cases[] = {{access::write, wr::write(a.at(0, 8), b.at(0, 8))},
-                                             {access::write, wr::atomic_write(b.at(0, 8), 1)},
-                                             {access::read, wr::read(a.at(0, 8), b.at(0, 8))},
-                                             {access::atomic, wr::compare_swap(a.at(0, 8), b.at(0, 8), 0, 1)}};
+    const std::pair<u32, Request> cases[] = {
+        {access::write, wr::write(a.at(0, 8), b.at(0, 8))},
+        {access::write, wr::atomic_write(b.at(0, 8), 1)},
+        {access::read, wr::read(a.at(0, 8), b.at(0, 8))},
+        {access::atomic, wr::compare_swap(a.at(0, 8), b.at(0, 8), 0, 1)}};
     for (const auto& [needed, request] : cases) {
         reconnect({.access = needed});
         EXPECT_TRUE(does(request));
@@ -97,7 +99,8 @@ TEST_F(Regions, OnlyAWritableRegionTakesTheResultOfAReadOrAtomic)
     const Region constant(a.pd, 64, 0);
     const Bytes before = constant.bytes();
     EXPECT_TRUE(does(wr::write(constant.all(), b.at(0, 64))));
-    for (const Request& request : {wr::read(constant.all(), b.at(64, 64)), wr::fetch_add(constant.at(0, 8), b.at(64, 8), 1)}) {
+    for (const Request& request :
+         {wr::read(constant.all(), b.at(64, 64)), wr::fetch_add(constant.at(0, 8), b.at(64, 8), 1)}) {
         a.qp.post(request);
         EXPECT_TRUE(fails(a.cq, RXE_WC_LOCAL_PROTECTION, RXE_REASON_region_no_local_write));
         reconnect();
@@ -138,9 +141,10 @@ TEST_F(Regions, AZeroLengthRegionGrantsNothing)
 
 TEST_F(Regions, EveryKindOfMemoryWorksAtBothEnds)
 {
-    for (const Layout& layout : {Layout{.page_shift = 9, .first_offset = 504}, Layout{.page_shift = 16, .first_offset = 65528},
-                                 Layout{.kind = RXE_MEMORY_LINEAR, .first_offset = 8}, Layout{.kind = RXE_MEMORY_DIRECT},
-                                 Layout{.kind = RXE_MEMORY_ON_DEMAND, .first_offset = 16}}) {
+    for (const Layout& layout :
+         {Layout{.page_shift = 9, .first_offset = 504}, Layout{.page_shift = 16, .first_offset = 65528},
+          Layout{.kind = RXE_MEMORY_LINEAR, .first_offset = 8}, Layout{.kind = RXE_MEMORY_DIRECT},
+          Layout{.kind = RXE_MEMORY_ON_DEMAND, .first_offset = 16}}) {
         const Region near(a.pd, 20000, access::all, layout);
         const Region far(b.pd, 20000, access::all, layout);
         EXPECT_TRUE(does(wr::write(near.at(1, 9999), far.at(10001, 9999))));
@@ -158,7 +162,8 @@ TEST_F(Regions, AZeroBasedRegionIsAddressedByOffset)
     const Region region(b.pd, 100, access::all | access::zero_based, {.first_offset = 40});
     EXPECT_TRUE(does(wr::write(a.at(0, 10), {90, 10, region.key()})));
     EXPECT_TRUE(same(region.read(90, 10), a.buffer.read(0, 10)));
-    EXPECT_TRUE(refuses(wr::write(a.at(0, 8), {region.memory->address(), 8, region.key()}), RXE_REASON_region_bounds));
+    EXPECT_TRUE(refuses(wr::write(a.at(0, 8), {region.memory->address(), 8, region.key()}),
+                        RXE_REASON_region_bounds));
 }
 
 TEST_F(Regions, AnAtomicIsRefusedIfTheMemoryBehindAnAlignedAddressIsNot)
@@ -237,7 +242,8 @@ protected:
 
 TEST_F(FastRegistration, ARegionWorksOnlyBetweenRegistrationAndInvalidation)
 {
-    EXPECT_TRUE(refuses(wr::write(a.at(0, 8), {pages.address(), 8, region.key()}), RXE_REASON_invalid_key, pages));
+    EXPECT_TRUE(
+        refuses(wr::write(a.at(0, 8), {pages.address(), 8, region.key()}), RXE_REASON_invalid_key, pages));
     const rxe_segment first = grant(777, 5000);
     EXPECT_TRUE(does(wr::write(a.at(0, 5000), first)));
     EXPECT_TRUE(same(pages.read(777, 5000), a.buffer.read(0, 5000)));

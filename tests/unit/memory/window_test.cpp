@@ -27,7 +27,10 @@ protected:
         return result;
     }
 
-    static rxe_segment shifted(rxe_segment range, int bytes) { return {range.addr + bytes, range.length, range.key}; }
+    static rxe_segment shifted(rxe_segment range, int bytes)
+    {
+        return {range.addr + bytes, range.length, range.key};
+    }
 
     // It grants nothing remotely, so only a window can.
     Region region{b.pd, 16 * kib, access::local_write | access::bind};
@@ -76,7 +79,10 @@ TEST_P(EitherWindow, EndsAtItsOwnBoundsAndNotTheRegions)
             RXE_REASON_window_bounds));
     }
     EXPECT_TRUE(refused_through(
-        rights, [&](rxe_segment to) { return wr::write(a.at(0, 16), {-u64{8}, 16, to.key}); },
+        rights,
+        [&](rxe_segment to) {
+            return wr::write(a.at(0, 16), {-u64{8}, 16, to.key});
+        },
         RXE_REASON_window_bounds));
 }
 
@@ -87,7 +93,8 @@ TEST_P(EitherWindow, MustGrantTheRightThatTheOperationNeeds) // C10-77
         rights & ~access::write, [&](rxe_segment to) { return wr::write(a.at(0, 8), to); },
         RXE_REASON_window_no_write));
     EXPECT_TRUE(refused_through(
-        rights & ~access::read, [&](rxe_segment to) { return wr::read(a.at(0, 8), to); }, RXE_REASON_window_no_read));
+        rights & ~access::read, [&](rxe_segment to) { return wr::read(a.at(0, 8), to); },
+        RXE_REASON_window_no_read));
     EXPECT_TRUE(refused_through(
         rights & ~access::atomic, [&](rxe_segment to) { return wr::fetch_add(a.at(0, 8), to, 1); },
         RXE_REASON_window_no_atomic));
@@ -113,7 +120,8 @@ TEST_P(EitherWindow, BindsOnlyInsideAValidBindableRegionOfItsPd)
     EXPECT_TRUE(bind_fails(wr::bind(window, unbindable.all(), rights), RXE_REASON_bind_region_rights));
     EXPECT_TRUE(bind_fails(wr::bind(window, region.at(1, 16 * kib), rights), RXE_REASON_region_bounds));
     EXPECT_TRUE(bind_fails(wr::bind(window, region.at(-u64{1}, 8), rights), RXE_REASON_region_bounds));
-    EXPECT_TRUE(bind_fails(wr::bind(window, with_key(region.all(), region.next_key()), rights), RXE_REASON_invalid_key));
+    EXPECT_TRUE(bind_fails(wr::bind(window, with_key(region.all(), region.next_key()), rights),
+                           RXE_REASON_invalid_key));
     Request wrapping = wr::bind(window, region.at(8, 0), rights);
     wrapping.work.bind.length = -u64{4};
     EXPECT_TRUE(bind_fails(wrapping, RXE_REASON_region_bounds));
@@ -204,7 +212,8 @@ TEST_F(Windows, Type1CanBeReboundAndALengthOfZeroUnbindsIt)
 
 TEST_F(Windows, Type1IsNeverZeroBasedAndCannotBeInvalidated) // o10-37.2.26
 {
-    EXPECT_TRUE(bind_fails(wr::bind(type1, region.all(), rights | access::zero_based), RXE_REASON_bind_flags));
+    EXPECT_TRUE(
+        bind_fails(wr::bind(type1, region.all(), rights | access::zero_based), RXE_REASON_bind_flags));
     const rxe_segment granted = bind(type1, region.all());
     b.qp.post(wr::invalidate(granted.key));
     EXPECT_EQ(next(b.cq).reason, RXE_REASON_permanent_key);
@@ -253,11 +262,13 @@ TEST_F(Windows, Type2MustBeFreeAndHaveALength)
 TEST_F(Windows, AZeroBasedWindowIsAddressedByOffsetAndStaysInItsRegion)
 {
     const u32 by_offset = rights | access::zero_based;
-    EXPECT_TRUE(bind_fails(wr::bind(type2, region.at(16 * kib - 100, 101), by_offset), RXE_REASON_region_bounds));
+    EXPECT_TRUE(
+        bind_fails(wr::bind(type2, region.at(16 * kib - 100, 101), by_offset), RXE_REASON_region_bounds));
     const rxe_segment granted = bind(type2, region.at(5000, 100), by_offset);
     EXPECT_TRUE(does(wr::write(a.at(0, 10), shifted(granted, 90))));
     EXPECT_TRUE(same(region.read(5090, 10), a.buffer.read(0, 10)));
-    EXPECT_TRUE(refuses(wr::write(a.at(0, 10), shifted(granted, 91)), RXE_REASON_window_bounds, *region.memory));
+    EXPECT_TRUE(
+        refuses(wr::write(a.at(0, 10), shifted(granted, 91)), RXE_REASON_window_bounds, *region.memory));
 }
 
 TEST_F(Windows, Type2IsInvalidatedLocallyAndThenFreeToBindAgain)
@@ -293,7 +304,8 @@ TEST_F(Windows, ASendWithInvalidateEndsAccessAndSaysSoInLibibverbsTerms)
         b.qp.receive(b.at(0, 3000));
         EXPECT_TRUE(does(wr::send(a.at(0, 3000)).invalidating(granted.key)));
         const Completion got = next(b.cq);
-        EXPECT_EQ(std::tuple(got.status, got.flags, got.immediate), std::tuple(RXE_WC_SUCCESS, 8U, granted.key));
+        EXPECT_EQ(std::tuple(got.status, got.flags, got.immediate),
+                  std::tuple(RXE_WC_SUCCESS, 8U, granted.key));
     }
     EXPECT_TRUE(refuses(wr::write(a.at(0, 8), granted), RXE_REASON_invalid_key, *region.memory));
 }

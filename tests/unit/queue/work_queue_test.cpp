@@ -49,7 +49,8 @@ TEST_F(WorkQueues, ARequestsLengthIsTheSumOfItsSegmentsWhateverTheWqeSays)
 TEST_F(WorkQueues, AnOpcodeThatUserSpaceMayNotUseIsAnError)
 {
     for (const u32 opcode : {10U, u32{RXE_WR_READ_INV}, 12U, 16U, u32{RXE_WR_REGISTER}, 0xffffffffU})
-        EXPECT_TRUE(rejects(Request(opcode, a.at(0, 8)), RXE_WC_LOCAL_QP_OPERATION, RXE_REASON_wqe_opcode)) << opcode;
+        EXPECT_TRUE(rejects(Request(opcode, a.at(0, 8)), RXE_WC_LOCAL_QP_OPERATION, RXE_REASON_wqe_opcode))
+            << opcode;
 }
 
 TEST_F(WorkQueues, CountsAndLengthsPastTheirLimitsAreErrors)
@@ -62,15 +63,16 @@ TEST_F(WorkQueues, CountsAndLengthsPastTheirLimitsAreErrors)
     Request oversized = wr::send().inlined(pattern(8));
     oversized.length = a.qp.config.send.inline_bytes + 1;
     for (const Request& request :
-         {oversized, wr::send({a.at(0, RXE_MAX_MESSAGE), a.at(0, 1)}), wr::send({a.at(0, 0xffffffff), a.at(0, 9)}),
-          wr::fetch_add(a.at(0, 4), b.at(0, 8), 1)})
+         {oversized, wr::send({a.at(0, RXE_MAX_MESSAGE), a.at(0, 1)}),
+          wr::send({a.at(0, 0xffffffff), a.at(0, 9)}), wr::fetch_add(a.at(0, 4), b.at(0, 8), 1)})
         EXPECT_TRUE(rejects(request, RXE_WC_LOCAL_LENGTH, RXE_REASON_wqe_length));
 }
 
 TEST_F(WorkQueues, AReadIsAnErrorWhenMaxRdAtomicIsZero)
 {
     reconnect({.max_reads = 0});
-    EXPECT_TRUE(rejects(wr::read(a.at(0, 8), b.at(0, 8)), RXE_WC_LOCAL_QP_OPERATION, RXE_REASON_reads_disabled));
+    EXPECT_TRUE(
+        rejects(wr::read(a.at(0, 8), b.at(0, 8)), RXE_WC_LOCAL_QP_OPERATION, RXE_REASON_reads_disabled));
 }
 
 TEST_F(WorkQueues, ASendThatOverflowsItsReceiveIsALengthErrorAndAnInvalidRequest)

@@ -15,8 +15,10 @@ protected:
 
     void shape(bool local)
     {
-        link.conditions = {
-            .delay = 50 * us, .bits_per_second = line_rate, .queue_bytes = 64 * kib, .shaper_is_local = local};
+        link.conditions = {.delay = 50 * us,
+                           .bits_per_second = line_rate,
+                           .queue_bytes = 64 * kib,
+                           .shaper_is_local = local};
     }
 
     u64 bits_per_second(const Request& request)
@@ -95,7 +97,10 @@ TEST_F(Congestion, FourSendersEachGetWithinTwiceAFairShare)
 {
     shape(false);
     struct Sender {
-        explicit Sender(Node& from, const Endpoint& to) : end(from), peer(to.pd, to.cq) { connect(end.qp, peer); }
+        explicit Sender(Node& from, const Endpoint& to) : end(from), peer(to.pd, to.cq)
+        {
+            connect(end.qp, peer);
+        }
         Endpoint end;
         Qp peer;
         u32 done = 0;

@@ -13,7 +13,10 @@ class Ud : public Connected {
 protected:
     explicit Ud(Gid (*address)(u8) = ipv4) : Connected(datagrams, address) {}
 
-    Request to_b(u32 size) const { return wr::send(a.at(0, size)).to(handle.number, b.qp.number(), default_qkey); }
+    Request to_b(u32 size) const
+    {
+        return wr::send(a.at(0, size)).to(handle.number, b.qp.number(), default_qkey);
+    }
 
     const AddressHandle handle{a.pd, right.address};
 };
@@ -29,8 +32,9 @@ TEST_F(Ud, AMessageArrivesBehindItsGrhAndNamesItsSender)
         b.qp.receive({b.at(0, 17), b.at(17, grh_bytes + size - 17)});
         EXPECT_TRUE(does(to_b(size).immediate(size)));
         const Completion got = next(b.cq);
-        EXPECT_EQ(std::tuple(got.status, got.length, got.source_qpn, got.flags, be32toh(got.immediate)),
-                  std::tuple(RXE_WC_SUCCESS, grh_bytes + size, a.qp.number(), RXE_WC_GRH | RXE_WC_WITH_IMM, size));
+        EXPECT_EQ(
+            std::tuple(got.status, got.length, got.source_qpn, got.flags, be32toh(got.immediate)),
+            std::tuple(RXE_WC_SUCCESS, grh_bytes + size, a.qp.number(), RXE_WC_GRH | RXE_WC_WITH_IMM, size));
         EXPECT_EQ(got.service_level, RXE_WC_IPV4);
         EXPECT_TRUE(same(b.buffer.read(grh_bytes, size), a.buffer.read(0, size)));
     }
@@ -51,7 +55,8 @@ TEST_F(Ud, TheGrhEndsInAValidIpv4HeaderHoweverThePacketTravelled)
         ASSERT_TRUE(succeeds(receiver->cq, 3));
         for (u32 i = 0; i < 3; i++) {
             const Bytes header = receiver->buffer.read(200 * i + 20, 20);
-            EXPECT_EQ(std::tuple(header[0], header[2], header[3]), std::tuple(0x45, 0, 20 + 8 + 12 + 8 + 100 + 4));
+            EXPECT_EQ(std::tuple(header[0], header[2], header[3]),
+                      std::tuple(0x45, 0, 20 + 8 + 12 + 8 + 100 + 4));
             EXPECT_EQ(internet_checksum(header.data(), 20), 0);
             EXPECT_EQ(std::tuple(header[15], header[19]), std::tuple(1, receiver->node.address[15]));
         }
@@ -233,7 +238,8 @@ TEST_F(TwoHosts, TheGsiQpIsNumberOneAndServesKernelClients)
     a.qp.post(request);
     request.path.reset(); // the engine has its own copy
     const Completion got = next(b.cq);
-    EXPECT_EQ(std::tuple(got.status, got.source_qpn, got.vlan, got.port), std::tuple(RXE_WC_SUCCESS, 1U, 12, 1));
+    EXPECT_EQ(std::tuple(got.status, got.source_qpn, got.vlan, got.port),
+              std::tuple(RXE_WC_SUCCESS, 1U, 12, 1));
     EXPECT_EQ(got.lane, &b.qp);
 }
 

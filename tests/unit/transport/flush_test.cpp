@@ -12,7 +12,9 @@ protected:
 
     Flush()
     {
-        world.on_persist = [this](const u8* start, u32 size) { persisted.insert(persisted.end(), start, start + size); };
+        world.on_persist = [this](const u8* start, u32 size) {
+            persisted.insert(persisted.end(), start, start + size);
+        };
     }
 
     Bytes persisted;
@@ -26,7 +28,8 @@ TEST_F(Flush, TakesOnePsnAndIsAnsweredByAnEmptyReadResponse)
     EXPECT_EQ(std::tuple(done.status, done.opcode), std::tuple(RXE_WC_SUCCESS, RXE_WC_FLUSH));
     ASSERT_EQ(opcodes(link.log), (std::vector{op::flush, op::read_only}));
     const Sent& request = link.log[0];
-    EXPECT_EQ(std::tuple(request.flush, request.address, request.length), std::tuple(2U, pmem.at(8, 0).addr, 9000U));
+    EXPECT_EQ(std::tuple(request.flush, request.address, request.length),
+              std::tuple(2U, pmem.at(8, 0).addr, 9000U));
     EXPECT_TRUE(link.log[1].payload.empty());
     EXPECT_EQ(a.qp.attributes().send_psn, first_psn + 1);
 }
@@ -163,7 +166,8 @@ TEST_F(Flush, AnAtomicWriteNeedsTheWriteRightAndAlignment)
     EXPECT_TRUE(does(wr::atomic_write(writable.at(56, 8), 1)));
     EXPECT_TRUE(refuses(wr::atomic_write(atomic.at(0, 8), 1), RXE_REASON_region_no_write, *atomic.memory));
     EXPECT_TRUE(refuses(wr::atomic_write(writable.at(64, 8), 1), RXE_REASON_region_bounds));
-    EXPECT_TRUE(refuses(wr::atomic_write(b.at(4, 8), 1), RXE_REASON_misaligned, RXE_WC_REMOTE_INVALID_REQUEST));
+    EXPECT_TRUE(
+        refuses(wr::atomic_write(b.at(4, 8), 1), RXE_REASON_misaligned, RXE_WC_REMOTE_INVALID_REQUEST));
 }
 
 using FlushPacket = Scripted;

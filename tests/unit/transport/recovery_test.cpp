@@ -69,7 +69,8 @@ TEST_F(Recovery, ALaterAckDoesNotCompleteAReadWhoseResponsesWereLost)
 
 TEST_F(Recovery, AReadResumesFromItsFirstMissingByte)
 {
-    link.lose(2, [](const Packet& packet) { return packet.is_read_response() && packet.psn == first_psn + 3; });
+    link.lose(2,
+              [](const Packet& packet) { return packet.is_read_response() && packet.psn == first_psn + 3; });
     EXPECT_TRUE(does(wr::read(a.at(0, 8000), b.at(0, 8000))));
     EXPECT_TRUE(same(a.buffer.read(0, 8000), b.buffer.read(0, 8000)));
     const auto requests = link.sent(op::read);

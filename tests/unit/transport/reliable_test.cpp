@@ -79,7 +79,8 @@ TEST_P(RcSizes, Read)
         const Bytes expected = after_transfer(size);
         b.qp.post(wr::read(b.at(5, size), a.at(3, size)));
         const Completion done = next(b.cq);
-        EXPECT_EQ(std::tuple(done.status, done.opcode, done.length), std::tuple(RXE_WC_SUCCESS, RXE_WC_READ, size));
+        EXPECT_EQ(std::tuple(done.status, done.opcode, done.length),
+                  std::tuple(RXE_WC_SUCCESS, RXE_WC_READ, size));
         EXPECT_TRUE(same(b.buffer.bytes(), expected)) << size;
     }
     EXPECT_EQ(right.count(RXE_COUNT_retransmitted_pkts), 0U);
@@ -105,7 +106,8 @@ TEST_F(Rc, FetchAndAddReturnsTheOldValueAndWraps)
     b.buffer.write(16, bytes_of(~u64{0}));
     a.qp.post(wr::fetch_add(a.at(3, 8), b.at(16, 8), 3));
     const Completion done = next(a.cq);
-    EXPECT_EQ(std::tuple(done.status, done.opcode, done.length), std::tuple(RXE_WC_SUCCESS, RXE_WC_FETCH_ADD, 8U));
+    EXPECT_EQ(std::tuple(done.status, done.opcode, done.length),
+              std::tuple(RXE_WC_SUCCESS, RXE_WC_FETCH_ADD, 8U));
     EXPECT_EQ(a.buffer.word(3), ~u64{0});
     EXPECT_EQ(b.buffer.word(16), 2U);
 }

@@ -165,8 +165,9 @@ TEST_F(Requester, EachPieceOfALongReadCountsAgainstMaxRdAtomic)
 TEST_F(Requester, EveryRetransmissionIsRebuiltFromTheOriginalRequest)
 {
     for (const Request& request :
-         {wr::flush(remote, wr::flush_persistent), wr::atomic_write(remote, 77), wr::send().inlined(pattern(33)),
-          wr::compare_swap(a.at(0, 8), remote, 1, 2), wr::write(a.at(0, 9), remote).immediate(3)}) {
+         {wr::flush(remote, wr::flush_persistent), wr::atomic_write(remote, 77),
+          wr::send().inlined(pattern(33)), wr::compare_swap(a.at(0, 8), remote, 1, 2),
+          wr::write(a.at(0, 9), remote).immediate(3)}) {
         reconnect();
         const Sent first = post(request).at(0);
         std::fill_n(a.qp.send_ring.element(0), a.qp.send_ring.element_bytes(), 0xee);

@@ -45,7 +45,8 @@ TEST_F(Responder, HalfOfAllPsnsAreDuplicatesAndHalfAreAhead)
     const Bytes before = a.buffer.bytes();
     deliver(rdma(op::write_only, (first_psn - 0x7fffff) & psn_mask, 0, 8, Bytes(8)));
     EXPECT_EQ(left.count(RXE_COUNT_duplicate_request), 1U);
-    EXPECT_TRUE(answered(rdma(op::write_only, first_psn + 0x7fffff, 0, 8, Bytes(8)), syndrome::sequence, first_psn));
+    EXPECT_TRUE(
+        answered(rdma(op::write_only, first_psn + 0x7fffff, 0, 8, Bytes(8)), syndrome::sequence, first_psn));
     EXPECT_TRUE(same(a.buffer.bytes(), before));
 }
 
@@ -116,7 +117,8 @@ TEST_F(Responder, AsManyAtomicsAsItHasResourcesCanBeReplayed)
         for (u32 i = 0; i < 128; i++) {
             add.psn = first_psn + i;
             const Sent answer = deliver(add).at(0);
-            ASSERT_EQ(std::tuple(answer.opcode, answer.psn, answer.original), std::tuple(op::atomic_ack, add.psn, i));
+            ASSERT_EQ(std::tuple(answer.opcode, answer.psn, answer.original),
+                      std::tuple(op::atomic_ack, add.psn, i));
         }
     }
     EXPECT_EQ(a.buffer.word(0), 128U);
@@ -168,10 +170,11 @@ TEST_F(Responder, APayloadMustAgreeWithTheMtuAndTheReth)
     const Bytes before = a.buffer.bytes();
     for (const Packet& packet :
          {rdma(op::write_only, first_psn, 0, 8, Bytes(12)), rdma(op::write_only, first_psn, 0, 8, Bytes(4)),
-          rdma(op::write_only, first_psn, 0, 0, Bytes(4)), rdma(op::write_only, first_psn, 0, 2048, Bytes(2048)),
-          rdma(op::write_first, first_psn, 0, 4096, Bytes(512)), rdma(op::write_first, first_psn, 0, 8, Bytes(1024)),
-          data(op::send_first, first_psn, 1020), data(op::send_only, first_psn, 1028),
-          rdma(op::read, first_psn, 0, RXE_MAX_MESSAGE + 1)}) {
+          rdma(op::write_only, first_psn, 0, 0, Bytes(4)),
+          rdma(op::write_only, first_psn, 0, 2048, Bytes(2048)),
+          rdma(op::write_first, first_psn, 0, 4096, Bytes(512)),
+          rdma(op::write_first, first_psn, 0, 8, Bytes(1024)), data(op::send_first, first_psn, 1020),
+          data(op::send_only, first_psn, 1028), rdma(op::read, first_psn, 0, RXE_MAX_MESSAGE + 1)}) {
         a.qp.receive(a.at(0, 4096));
         EXPECT_TRUE(finds_invalid(packet, RXE_REASON_request_length));
     }
@@ -181,8 +184,9 @@ TEST_F(Responder, APayloadMustAgreeWithTheMtuAndTheReth)
 TEST_F(Responder, AWriteEndsExactlyWhereItsRethSaid)
 {
     const Bytes before = a.buffer.read(1024, 2048);
-    for (const Packet& rest : {data(op::write_last, first_psn + 1, 12), data(op::write_last, first_psn + 1, 4),
-                               data(op::write_middle, first_psn + 1, 1024)}) {
+    for (const Packet& rest :
+         {data(op::write_last, first_psn + 1, 12), data(op::write_last, first_psn + 1, 4),
+          data(op::write_middle, first_psn + 1, 1024)}) {
         EXPECT_TRUE(acknowledged(rdma(op::write_first, first_psn, 0, 1032, Bytes(1024))));
         EXPECT_TRUE(finds_invalid(rest, RXE_REASON_request_length));
     }
@@ -202,8 +206,11 @@ TEST_F(Responder, AfterAnRnrNakLaterPacketsWaitInSilence)
 TEST_F(Responder, AHugeReadIsServedABitAtATime)
 {
     const Region huge(a.pd, RXE_MAX_MESSAGE, access::all, {.page_shift = 16, .aliased = true});
-    const Frame frame = frame_of(
-        {.opcode = op::read, .psn = first_psn, .address = huge.all().addr, .key = huge.key(), .length = RXE_MAX_MESSAGE});
+    const Frame frame = frame_of({.opcode = op::read,
+                                  .psn = first_psn,
+                                  .address = huge.all().addr,
+                                  .key = huge.key(),
+                                  .length = RXE_MAX_MESSAGE});
     left.receive({&frame, 1});
     EXPECT_GT(link.log.size(), 0U);
     EXPECT_LE(link.log.size(), 32 * RXE_MAX_BURST);
@@ -280,8 +287,11 @@ TEST_F(Responder, NothingIsExecutedBehindARefusalThatWaitsForAReadsResponses)
 {
     const Region large(a.pd, mib);
     const Bytes before = a.buffer.bytes();
-    link.inject(frame_of(
-        {.opcode = op::read, .psn = first_psn, .address = large.all().addr, .key = large.key(), .length = mib}));
+    link.inject(frame_of({.opcode = op::read,
+                          .psn = first_psn,
+                          .address = large.all().addr,
+                          .key = large.key(),
+                          .length = mib}));
     link.inject(frame_of(rdma(op::write_only, first_psn + 1024, 64 * kib, 8, Bytes(8))));
     const auto sent = deliver(rdma(op::write_only, first_psn + 1024, 0, 8, Bytes(8)));
     ASSERT_EQ(sent.size(), 1025U);
@@ -292,9 +302,12 @@ TEST_F(Responder, NothingIsExecutedBehindARefusalThatWaitsForAReadsResponses)
 TEST_F(Responder, ACnpPausesTheResponsesToALongRead)
 {
     const Region large(a.pd, mib);
-    const std::array frames{
-        frame_of({.opcode = op::read, .psn = first_psn, .address = large.all().addr, .key = large.key(), .length = mib}),
-        frame_of({.opcode = op::cnp, .payload = Bytes(16)})};
+    const std::array frames{frame_of({.opcode = op::read,
+                                      .psn = first_psn,
+                                      .address = large.all().addr,
+                                      .key = large.key(),
+                                      .length = mib}),
+                            frame_of({.opcode = op::cnp, .payload = Bytes(16)})};
     left.receive(frames);
     EXPECT_TRUE(link.log.empty());
     EXPECT_EQ(answers().size(), 1024U);

@@ -10,7 +10,8 @@ protected:
     // A process behind the receive QP, with its own PD, CQ and SRQ.
     struct Process {
         explicit Process(const Domain& shared)
-            : pd(shared.node), cq(shared.node), buffer(pd, 16 * kib), srq(pd, {.xrc_domain = &shared, .cq = &cq})
+            : pd(shared.node), cq(shared.node), buffer(pd, 16 * kib),
+              srq(pd, {.xrc_domain = &shared, .cq = &cq})
         {
         }
         Domain pd;

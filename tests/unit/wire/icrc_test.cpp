@@ -36,13 +36,15 @@ protected:
 TEST_P(Icrc, IsRightForEveryLengthSent)
 {
     for (const u32 length : lengths())
-        ASSERT_TRUE(same(payload_sent(a.at(length % 67, length)), a.buffer.read(length % 67, length))) << length;
+        ASSERT_TRUE(same(payload_sent(a.at(length % 67, length)), a.buffer.read(length % 67, length)))
+            << length;
 }
 
 TEST_P(Icrc, IsRightForEveryAlignmentAndEveryPlaceOfAPageBreak)
 {
     for (u32 before_break = 0; before_break <= 300; before_break++)
-        ASSERT_TRUE(same(payload_sent(a.at(4096 - before_break, 301)), a.buffer.read(4096 - before_break, 301)));
+        ASSERT_TRUE(
+            same(payload_sent(a.at(4096 - before_break, 301)), a.buffer.read(4096 - before_break, 301)));
 }
 
 TEST_P(Icrc, IsRightOverRaggedSegments)
@@ -70,7 +72,8 @@ TEST_P(Icrc, IsAcceptedAtEveryLengthAndAlignment)
         Bytes shifted(length % 33 + frame.data.size());
         u8* start = &shifted[length % 33];
         std::copy(frame.data.begin(), frame.data.end(), start);
-        const rxe_datagram datagram{headers.data(), start, static_cast<u16>(frame.data.size()), 0, RXE_NO_VLAN, false};
+        const rxe_datagram datagram{headers.data(), start, static_cast<u16>(frame.data.size()), 0,
+                                    RXE_NO_VLAN,    false};
         left.receive({&datagram, 1});
         ASSERT_TRUE(same(a.buffer.read(0, length), pattern(length, length))) << length;
     }

@@ -43,7 +43,8 @@ TEST_F(Wire, EachKindOfSendHasItsOpcodes)
 
 TEST_F(Wire, AtomicOperandsAreInTheirPlaces)
 {
-    const Sent swap = post(wr::compare_swap(a.at(0, 8), remote, 0x0102030405060708, 0x1122334455667788)).at(0);
+    const Sent swap =
+        post(wr::compare_swap(a.at(0, 8), remote, 0x0102030405060708, 0x1122334455667788)).at(0);
     EXPECT_EQ(swap.opcode, op::compare_swap);
     EXPECT_EQ(swap.compare, 0x0102030405060708U);
     EXPECT_EQ(swap.swap_add, 0x1122334455667788U);
@@ -104,7 +105,8 @@ TEST_F(Wire, PaddingLongerThanThePayloadIsMalformed)
 
 TEST_F(Wire, APacketBeyondTheLargestMtuIsMalformed)
 {
-    EXPECT_TRUE(drops(frame_of(rdma(op::write_only, first_psn, 0, 8192, Bytes(8192))), RXE_COUNT_drop_malformed));
+    EXPECT_TRUE(
+        drops(frame_of(rdma(op::write_only, first_psn, 0, 8192, Bytes(8192))), RXE_COUNT_drop_malformed));
 }
 
 TEST_F(Wire, UnknownOpcodesAndVersionsAreCountedDrops)
@@ -113,7 +115,8 @@ TEST_F(Wire, UnknownOpcodesAndVersionsAreCountedDrops)
         EXPECT_TRUE(drops(frame_of({.opcode = opcode, .psn = first_psn, .payload = Bytes(64)}),
                           RXE_COUNT_drop_malformed))
             << +opcode;
-    EXPECT_TRUE(drops(frame_of({.opcode = op::send_only, .psn = first_psn, .version = 1}), RXE_COUNT_drop_malformed));
+    EXPECT_TRUE(
+        drops(frame_of({.opcode = op::send_only, .psn = first_psn, .version = 1}), RXE_COUNT_drop_malformed));
     EXPECT_TRUE(acknowledged(rdma(op::write_only, first_psn, 0, 0)));
 }
 
