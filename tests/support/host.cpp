@@ -6,8 +6,14 @@
 #include <cstring>
 #include <thread>
 
-#include <sanitizer/asan_interface.h>
 #include <zlib.h>
+
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else // clang-tidy's packages lack it
+#define ASAN_POISON_MEMORY_REGION(start, size)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size)
+#endif
 
 #include "cpu.h"
 #include "qp.h"

@@ -149,7 +149,10 @@ u64 World::entropy()
 
 bool World::allocation_fails()
 {
-    return (fail_allocation != 0 && --fail_allocation == 0) || random.chance(allocation_failures);
+    const bool chosen = fail_allocation == 1;
+    if (fail_allocation != 0)
+        fail_allocation--;
+    return chosen || random.chance(allocation_failures);
 }
 
 void World::let_another_cpu_run()

@@ -2,7 +2,9 @@
 // The stages on which the unit tests play, and the words in which they say what should happen.
 #pragma once
 
+#include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include <endian.h>
 #include <gtest/gtest.h>

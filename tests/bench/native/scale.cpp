@@ -78,9 +78,9 @@ struct Crowd : std::deque<Item> {
 
     // Work that calls `use` on the next `count` items, going round and round the first `used`.
     template <typename Use>
-    std::function<void()> in_turn(u32 count, Use use, u64 used = never)
+    std::function<void()> in_turn(u32 count, const Use& use, u64 used = never)
     {
-        return [this, count, use, used = std::min<u64>(used, this->size()), next = u64{0}]() mutable {
+        return [this, count, use = use, used = std::min<u64>(used, this->size()), next = u64{0}]() mutable {
             for (u32 i = 0; i < count; i++)
                 use((*this)[next++ % used]);
         };
