@@ -248,8 +248,7 @@ void QueuePair::arm_timer(Time now)
 {
     if (now >= timer_at_)
         timer_at_ = never;
-    const Time deadline =
-        std::min({requester_.deadline(), responder_.replies().deadline(), look_for_receives_at_});
+    const Time deadline = std::min({requester_.deadline(), responder_.deadline(), look_for_receives_at_});
     if (deadline < timer_at_) {
         timer_at_ = deadline;
         rxe_host_lane_arm_timer(endpoint_.host, deadline);

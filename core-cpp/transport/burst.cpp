@@ -86,7 +86,7 @@ u32 Burst::send()
     return taken;
 }
 
-void Burst::send_one(Endpoint& endpoint, Turn& turn, const Headers& headers, u32 zero_bytes)
+Reason Burst::send_one(Endpoint& endpoint, Turn& turn, const Headers& headers, u32 zero_bytes)
 {
     RXE_NOT_ZEROED Burst burst(endpoint, turn, endpoint.attributes.path);
     Result<Bytes> payload = burst.begin(headers, zero_bytes);
@@ -94,8 +94,11 @@ void Burst::send_one(Endpoint& endpoint, Turn& turn, const Headers& headers, u32
         std::fill(payload->begin(), payload->end(), 0);
         burst.commit(headers, zero_bytes);
     }
-    if (burst.send() == 0)
-        endpoint.refuse(payload ? Reason::no_buffer : payload.reason());
+    if (burst.send() != 0)
+        return Reason::none;
+    const Reason reason = payload ? Reason::no_buffer : payload.reason();
+    endpoint.refuse(reason);
+    return reason;
 }
 
 } // namespace rxe

@@ -27,7 +27,7 @@ public:
     u32 send();
 
     // Sends one packet to the QP's peer. If the network does not take it, it is lost.
-    static void send_one(Endpoint& endpoint, Turn& turn, const Headers& headers, u32 zero_bytes = 0);
+    static Reason send_one(Endpoint& endpoint, Turn& turn, const Headers& headers, u32 zero_bytes = 0);
 
 private:
     Reason open();

@@ -39,8 +39,8 @@ void send_cnp(Endpoint& endpoint, Turn& turn)
     Headers cnp;
     cnp.opcode = cnp_opcode;
     cnp.destination = endpoint.peer();
-    Burst::send_one(endpoint, turn, cnp, cnp_payload_size);
-    endpoint.count(RXE_COUNT_cnp_sent);
+    if (!failed(Burst::send_one(endpoint, turn, cnp, cnp_payload_size)))
+        endpoint.count(RXE_COUNT_cnp_sent);
 }
 
 void Replies::use_storage(Fifo<Reply>& replies)

@@ -25,6 +25,7 @@ void Responder::reset(Psn expected)
     gap_reported_ = false;
     read_is_new_ = false;
     fatal_.reset();
+    nak_pause_ = {};
 }
 
 bool Responder::accept(Turn& turn, const Packet& request)
@@ -122,22 +123,30 @@ void Responder::send_replies(Turn& turn)
     fatal_ = Verdict{failure.reason, Syndrome::Nak::access};
 }
 
+void Responder::send_acknowledgement(Turn& turn)
+{
+    Headers ack;
+    ack.opcode = opcode_of(endpoint_.service, Code::acknowledge);
+    ack.destination = endpoint_.peer();
+    ack.syndrome = *owed_;
+    ack.psn = ack.syndrome.kind() == Syndrome::Kind::ack ? expected_.previous() : expected_;
+    ack.msn = msn_;
+    // A retry draws any other answer again, but a QP that has stopped answers nothing.
+    if (Burst::send_one(endpoint_, turn, ack) == Reason::no_buffer && fatal_ && !nak_pause_.has_lasted())
+        nak_pause_.on_refused(turn.now);
+    else
+        owed_.reset();
+}
+
 void Responder::settle(Turn& turn)
 {
     if (!replies_.idle())
         send_replies(turn);
     // An ACK that overtook a response would tell the requester that the response was lost.
-    if (owed_ && !replies_.idle()) {
+    if (owed_ && !replies_.idle())
         endpoint_.count(RXE_COUNT_ack_deferred);
-    } else if (owed_) {
-        Headers ack;
-        ack.opcode = opcode_of(endpoint_.service, Code::acknowledge);
-        ack.destination = endpoint_.peer();
-        ack.syndrome = *std::exchange(owed_, std::nullopt);
-        ack.psn = ack.syndrome.kind() == Syndrome::Kind::ack ? expected_.previous() : expected_;
-        ack.msn = msn_;
-        Burst::send_one(endpoint_, turn, ack);
-    }
+    else if (owed_ && !nak_pause_.holds(turn.now))
+        send_acknowledgement(turn);
     receiver_.publish(turn);
     if (fatal_ && !owed_)
         stop(turn, *std::exchange(fatal_, std::nullopt));

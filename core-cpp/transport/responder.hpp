@@ -18,6 +18,7 @@ public:
 
     Replies& replies() { return replies_; }
     Psn expected() const { return expected_; }
+    Time deadline() const { return std::min(replies_.deadline(), nak_pause_.deadline()); }
     void reset(Psn expected);
 
     // responder.cpp: order and acknowledgement
@@ -51,6 +52,7 @@ private:
     void accept_out_of_order(const Packet& request);
     void refuse(Turn& turn, const Verdict& verdict);
     void send_replies(Turn& turn);
+    void send_acknowledgement(Turn& turn);
     void stop(Turn& turn, const Verdict& verdict);
 
     // responder_execute.cpp
@@ -79,6 +81,7 @@ private:
     bool gap_reported_ = false;
     bool read_is_new_ = false;
     std::optional<Verdict> fatal_; // reported once earlier requests have their responses
+    Pause nak_pause_;
     Time next_cnp_at_ = 0;
 };
 

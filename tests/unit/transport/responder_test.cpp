@@ -107,6 +107,18 @@ TEST_F(Responder, ADuplicateReadCannotReachFurtherThanItsKey)
         EXPECT_TRUE(answer.payload.empty() || answer.payload == a.buffer.read(0, 8));
 }
 
+TEST_F(Responder, TheNakThatStopsAQpWaitsForAFullQueue)
+{
+    link.conditions.push_back = 1;
+    EXPECT_TRUE(deliver(rdma(op::read, first_psn, 64 * kib, 8)).empty());
+    link.conditions.push_back = 0;
+    world.run_for(50 * ms);
+    const auto naks = link.sent(op::ack);
+    ASSERT_EQ(naks.size(), 1U);
+    EXPECT_EQ(naks[0].syndrome, syndrome::access);
+    EXPECT_TRUE(failed_because(a.qp, RXE_REASON_region_bounds));
+}
+
 TEST_F(Responder, AsManyAtomicsAsItHasResourcesCanBeReplayed)
 {
     reconnect({.max_peer_reads = 128});
