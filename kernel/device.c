@@ -19,7 +19,7 @@ static const struct ib_device_attr rxe_device_attr = {
 	.device_cap_flags = IB_DEVICE_BAD_PKEY_CNTR | IB_DEVICE_BAD_QKEY_CNTR |
 			    IB_DEVICE_CURR_QP_STATE_MOD | IB_DEVICE_PORT_ACTIVE_EVENT |
 			    IB_DEVICE_SYS_IMAGE_GUID | IB_DEVICE_RC_RNR_NAK_GEN |
-			    IB_DEVICE_SRQ_RESIZE | IB_DEVICE_XRC | IB_DEVICE_MEM_MGT_EXTENSIONS |
+			    IB_DEVICE_SRQ_RESIZE | IB_DEVICE_MEM_MGT_EXTENSIONS |
 			    IB_DEVICE_MEM_WINDOW | IB_DEVICE_MEM_WINDOW_TYPE_2B |
 			    IB_DEVICE_FLUSH_GLOBAL | IB_DEVICE_FLUSH_PERSISTENT |
 			    IB_DEVICE_ATOMIC_WRITE,
@@ -45,15 +45,10 @@ static const struct ib_device_attr rxe_device_attr = {
 
 	.max_cq = RXE_MAX_CQS,
 	.max_cqe = RXE_MAX_CQES,
-	.cq_caps.max_cq_moderation_count = RXE_MAX_CQ_MODERATION,
-	.cq_caps.max_cq_moderation_period = RXE_MAX_CQ_MODERATION,
-	.timestamp_mask = U64_MAX,
-	.hca_core_clock = NSEC_PER_MSEC,	/* in kHz: it counts nanoseconds */
 
 	.max_mr = RXE_MAX_KEYS,
 	.max_mw = RXE_MAX_KEYS,
 	.max_mr_size = U64_MAX,
-	.max_dm_size = RXE_DM_QUOTA,
 	.page_size_cap = SZ_4G - SZ_4K,		/* every power of two from 4 KiB to 2 GiB */
 	.max_fast_reg_page_list_len = RXE_MAX_FAST_REG_PAGES,
 	.odp_caps.general_caps = IB_ODP_SUPPORT | IB_ODP_SUPPORT_IMPLICIT,
@@ -62,7 +57,6 @@ static const struct ib_device_attr rxe_device_attr = {
 			       IB_ODP_SUPPORT_ATOMIC_WRITE,
 		.uc_odp_caps = RXE_ODP_DATAGRAM | IB_ODP_SUPPORT_WRITE,
 		.ud_odp_caps = RXE_ODP_DATAGRAM,
-		.xrc_odp_caps = RXE_ODP_RELIABLE,
 	},
 
 	.max_mcast_grp = RXE_MAX_GROUPS,
@@ -70,12 +64,29 @@ static const struct ib_device_attr rxe_device_attr = {
 	.max_total_mcast_qp_attach = RXE_MAX_GROUPS * RXE_MAX_GROUP_QPS,
 };
 
+/* libibverbs would show these to a program even if its provider could not use them. */
+static void rxe_add_extended_verbs(struct ib_device_attr *attr)
+{
+	attr->device_cap_flags |= IB_DEVICE_XRC;
+	attr->odp_caps.per_transport_caps.xrc_odp_caps = RXE_ODP_RELIABLE;
+	attr->max_dm_size = RXE_DM_QUOTA;
+	attr->cq_caps.max_cq_moderation_count = RXE_MAX_CQ_MODERATION;
+	attr->cq_caps.max_cq_moderation_period = RXE_MAX_CQ_MODERATION;
+	attr->timestamp_mask = U64_MAX;
+	attr->hca_core_clock = NSEC_PER_MSEC;	/* in kHz: it counts nanoseconds */
+}
+
 static int rxe_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 			    struct ib_udata *udata)
 {
+	struct rxe_device_response response = {};
+
 	*attr = rxe_device_attr;
 	attr->sys_image_guid = ibdev->node_guid;
-	return 0;
+	if (!udata || !udata->outlen)
+		return 0;
+	rxe_add_extended_verbs(attr);
+	return rxe_respond(udata, &response, sizeof(response));
 }
 
 static int rxe_modify_device(struct ib_device *ibdev, int mask, struct ib_device_modify *change)

@@ -223,6 +223,12 @@ struct rxe_map_info {
 	__u32 reserved;
 };
 
+/* Asking for this, with the extended query, says that the provider has the extended verbs. */
+struct rxe_device_response {
+	__u32 comp_mask;
+	__u32 reserved;
+};
+
 struct rxe_ah_response {
 	__u32 handle;
 	__u32 reserved;

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Debian's unmodified rdma-core and perftest, on one device and between two namespaces."""
 
+import os
 import re
 
 import pytest
@@ -26,6 +27,9 @@ def test_devinfo_describes_the_link(two_namespaces):
     assert int(fields["node_guid"].replace(":", ""), 16) != 0
     assert {host.ipv4, host.ipv6} <= host.gids().keys()
     assert "RoCE v1" not in text
+    if os.environ["RXE_PROVIDER"] == "stock":
+        for needs_our_provider in ("\tXRC\n", "device memory", "cq moderation caps", "timestamp_mask:"):
+            assert needs_our_provider not in text
 
 
 def test_pingpong(ends, family):

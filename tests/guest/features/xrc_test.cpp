@@ -131,6 +131,11 @@ struct Xrc : TwoDevices {
 };
 
 // These two also run on a lossy link.
+TEST_F(Xrc, IsAdvertised)
+{
+    EXPECT_NE(near.limits().device_cap_flags & IBV_DEVICE_XRC, 0U);
+}
+
 TEST_F(Xrc, EachSendReachesTheQueueThatItNames)
 {
     for (uint64_t seed = 0; seed < 60 && !HasFailure(); ++seed)
