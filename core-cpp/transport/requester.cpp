@@ -129,6 +129,7 @@ void Requester::fail_in_order(const Failure& failure)
 void Requester::fail_now(const Failure& failure)
 {
     failure_ = failure;
+    failure_->stopped_qp |= endpoint_.state() != RXE_QPS_ERROR;
     // An unreliable QP goes on receiving.
     endpoint_.fail(failure.reason, endpoint_.reliable() ? RXE_QPS_ERROR : RXE_QPS_SQE);
 }
@@ -198,7 +199,7 @@ void Requester::flush(Turn& turn)
     fetch();
     for (u32 budget = Turn::max_wqes; budget != 0 && queue_.retired() != queue_.fetched(); --budget) {
         // A failure that was still waiting for its turn did not stop the QP.
-        if (failure_ && failure_->wqe == queue_.retired() && failure_->reason == endpoint_.last_failure) {
+        if (failure_ && failure_->wqe == queue_.retired() && failure_->stopped_qp) {
             complete_oldest(failure_->status, failure_->reason);
             failure_.reset();
         } else {

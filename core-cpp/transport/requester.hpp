@@ -60,6 +60,7 @@ private:
         u32 wqe;
         rxe_wc_status status;
         Reason reason;
+        bool stopped_qp = false;
     };
 
     // After these, one packet goes alone until it is answered.

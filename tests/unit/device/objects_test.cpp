@@ -60,9 +60,9 @@ TEST_F(Objects, EveryAllocationOfEveryCreationMayFail)
 TEST_F(Objects, HandlesAreDistinctAndLimited)
 {
     std::deque<AddressHandle> handles;
-    std::vector<u32> numbers;
-    for (u32 i = 0; i < RXE_MAX_HANDLES; i++)
-        numbers.push_back(handles.emplace_back(a.pd, right.address).number);
+    std::vector<u32> numbers(RXE_MAX_HANDLES);
+    for (u32& number : numbers)
+        number = handles.emplace_back(a.pd, right.address).number;
     std::sort(numbers.begin(), numbers.end());
     EXPECT_NE(numbers.front(), 0U);
     EXPECT_EQ(std::adjacent_find(numbers.begin(), numbers.end()), numbers.end());

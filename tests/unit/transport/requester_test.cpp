@@ -197,6 +197,18 @@ TEST_F(Requester, ALocalErrorWaitsItsTurnBehindEarlierRequests)
     EXPECT_TRUE(fails(a.cq, RXE_WC_FLUSHED));
 }
 
+TEST_F(Requester, ALocalErrorThatIsStillWaitingIsFlushedIfTheResponderFailsAlike)
+{
+    post(wr::send());
+    post(wr::send(with_key(a.at(0, 8), 0)));
+    Packet write = rdma(op::write_only, first_psn, 0, 8, Bytes(8));
+    write.key = 0;
+    deliver(write);
+    EXPECT_TRUE(failed_because(a.qp, RXE_REASON_unknown_key));
+    EXPECT_TRUE(fails(a.cq, RXE_WC_FLUSHED));
+    EXPECT_TRUE(fails(a.cq, RXE_WC_FLUSHED));
+}
+
 TEST_F(Requester, AnAckInTheSameBurstAsARequestCompletesFirst)
 {
     a.qp.receive({});
