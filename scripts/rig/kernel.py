@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from .common import CACHE, RigError, digest, fingerprint, locked
+from .common import CACHE, RigError, digest, fingerprint, locked, read_list
 from .linux_source import debug_tree
 from .root import BOOKWORM, CROSS_TO_ARM64, TRIXIE, Root, arm64_root, guest_root
 
@@ -19,6 +19,7 @@ class Kernel:
     headers: Path  # its Kbuild folder, as a path inside builder
     builder: Root  # the root whose compiler builds modules for it
     shared: tuple[Path, ...] = ()  # host folders that such a build reads
+    acpi: bool = True
 
     @property
     def arm64(self) -> bool:
@@ -68,7 +69,8 @@ def built_kernel(tree: Path) -> Kernel:
                 shutil.copy(file, folder / file.relative_to(tree))
             guest_root().output(["depmod", "--basedir", prefix, release], shared=[prefix])
             stamp.write_text(state)
-    return Kernel(release, image, modules, tree, guest_root(), shared)
+    acpi = "CONFIG_ACPI=y" in read_list(tree / ".config")
+    return Kernel(release, image, modules, tree, guest_root(), shared, acpi)
 
 
 def debian_kernel(series: str, root: Root, architecture: str = "amd64") -> Kernel:

@@ -3,6 +3,7 @@
 
 import os
 import platform
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,6 +48,9 @@ class Machine:
             board += ["-machine", "q35"]
             board += ["-device", "vmgenid"]  # reseeds the random numbers of a resumed guest
             arguments.append(X86_ARGUMENTS)
+            if self.emulated and not self.kernel.acpi:
+                # It has only the PIT to time its clock by, which fails on a busy host.
+                arguments.append(f"tsc_early_khz={1_000_000 if self.counted else host_tsc_khz()}")
         if self.counted:
             board += ["-accel", "tcg", "-smp", "1", "-icount", "shift=0,sleep=off"]
             # An idle guest's clock leaps ahead, so a wait for the host looks like a hung task.
@@ -73,6 +77,12 @@ class Machine:
 
 def escaped(path: Path) -> str:
     return str(path).replace(",", ",,")
+
+
+def host_tsc_khz() -> int:
+    """An emulated guest reads the host's counter, which on x86 runs at half its BogoMIPS."""
+    found = re.search(r"^bogomips\s*: (\d+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return int(found[1]) * 500 if found else 1_000_000
 
 
 def kvm_works(kernel: Kernel) -> bool:

@@ -5,6 +5,7 @@ import os
 import random
 import time
 
+import pytest
 from lab.network import DEVICES
 from lab.process import wait_until
 from lab.tools import ongoing_traffic, start_traffic, traffic
@@ -12,8 +13,14 @@ from lab.tools import ongoing_traffic, start_traffic, traffic
 LOAD = "--op all --size 20000 --qps 2"
 
 
-def test_links_come_and_go_under_traffic(lab):
-    pair = lab.pair()
+@pytest.fixture
+def pair(lab):
+    """Each further namespace would get its own copy of a link's thousands of sysfs files."""
+    with lab.first_namespace() as made:
+        yield made
+
+
+def test_links_come_and_go_under_traffic(lab, pair):
     for cycle in range(200):
         flow = ongoing_traffic(pair, LOAD)
         host = pair.hosts[cycle % 2]
@@ -24,8 +31,7 @@ def test_links_come_and_go_under_traffic(lab):
     traffic(pair, LOAD)
 
 
-def test_the_module_comes_and_goes_under_traffic(lab):
-    pair = lab.pair()
+def test_the_module_comes_and_goes_under_traffic(lab, pair):
     for _ in range(20):
         flow = ongoing_traffic(pair, LOAD)
         lab.load_driver(os.environ["RXE_DRIVER"])
@@ -36,8 +42,7 @@ def test_the_module_comes_and_goes_under_traffic(lab):
     traffic(pair, LOAD)
 
 
-def test_processes_are_killed_at_random(lab):
-    pair = lab.pair()
+def test_processes_are_killed_at_random(pair):
     before = [host.resources() for host in pair.hosts]
     # Kills fall anywhere from the first verb to well into the traffic, however fast this guest is.
     start = time.monotonic()

@@ -30,7 +30,7 @@ static const struct layout layouts[] = {
 	{ "an offset past a page", SZ_4K, 4, 5000, 7000, { { 100, 12000 } } },
 	{ "neighbours in one page", SZ_4K, 1, 0, 300, { { 100, 100 }, { 200, 200 } } },
 	{ "a gap ends the region", SZ_4K, 4, 0, 1000, { { 0, 1000 }, { SZ_8K, 1000 } } },
-	{ "more pages than room", SZ_4K, 2, 0, SZ_8K, { { 0, SZ_16K } } },
+	{ "more pages than room", SZ_4K, 2, 0, SZ_8K, { { SZ_16K, SZ_8K }, { 0, SZ_4K } } },
 	{ "small pages", 512, 8, 0, 12 + 1024, { { 2548, 12 }, { 512, 1024 } } },
 	{ "large pages", SZ_64K, 2, 0, 5000 + 9000,
 	  { { SZ_256K - 5000, 5000 }, { SZ_64K, 9000 } } },
