@@ -45,6 +45,28 @@ TEST_F(Unreliable, ReadIsNotAnOperation)
     EXPECT_EQ(transfer(client, IBV_WR_RDMA_READ, server.memory.remote(), 8), IBV_WC_LOC_QP_OP_ERR);
 }
 
+TEST_F(Unreliable, SendWithInvalidateIsNotAnOperation)
+{
+    EXPECT_EQ(client.execute({.opcode = IBV_WR_SEND_WITH_INV}), IBV_WC_LOC_QP_OP_ERR);
+}
+
+TEST_F(Unreliable, DatagramLongerThanItsReceiveDoesNotStopTheQueuePair)
+{
+    const DatagramPeer sender{near};
+    const DatagramPeer receiver{far};
+    const auto handle = new_handle(near, far.gid());
+    ASSERT_EQ(sender.execute({.local = {sender.memory.sge(0, DatagramPeer::length + 1)},
+                              .ah = handle.get(),
+                              .destination = receiver.qp.number()}),
+              IBV_WC_SUCCESS);
+    EXPECT_EQ(receiver.cq.wait().status, IBV_WC_LOC_LEN_ERR);
+    ASSERT_EQ(receiver.qp.state(), IBV_QPS_RTS);
+
+    receiver.listen();
+    ASSERT_EQ(sender.send(handle.get(), receiver.qp.number(), 1), IBV_WC_SUCCESS);
+    EXPECT_TRUE(receiver.receives(1));
+}
+
 struct SharedQueue : TwoDevices {
     void modify(ibv_srq_attr attributes, int mask) const
     {
