@@ -86,6 +86,12 @@ u32 Burst::send()
     return taken;
 }
 
+void Burst::use_in_tree_icrc()
+{
+    u8* icrc = packet_.data() + packet_.size() - icrc_size;
+    store(icrc, in_tree_icrc(turn_.simd, packet_, load<u32>(icrc)));
+}
+
 Reason Burst::send_one(Endpoint& endpoint, Turn& turn, const Headers& headers, u32 zero_bytes)
 {
     RXE_NOT_ZEROED Burst burst(endpoint, turn, endpoint.attributes.path);

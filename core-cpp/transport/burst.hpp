@@ -18,6 +18,8 @@ public:
     // Returns the place for the payload. After a failure, or a begin() without commit(), only send() is left.
     Result<Bytes> begin(const Headers& headers, u32 payload_size);
     void commit(const Headers& headers, u32 payload_size);
+    // Changes the packet that was just committed.
+    void use_in_tree_icrc();
 
     // Adds up to `count` packets from the middle of a message, from the PSN in `headers` on, for as long as
     // the lease has room for them. A full packet of the message must have been added just before.

@@ -28,6 +28,7 @@ void Requester::reset()
     questions_.clear();
     probe_ = Probe::none;
     rnr_retries_ = 0;
+    peer_may_be_in_tree_ = uses_in_tree_icrc_ = false;
     network_refusal_ = Reason::none;
     pause_ = {};
     round_trip_ = {};

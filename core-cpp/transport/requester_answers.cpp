@@ -25,6 +25,8 @@ bool Requester::accept(Turn& turn, const Packet& response)
             endpoint_.refuse(Reason::stale_response);
         return true;
     }
+    if (packet == 0 || is_acknowledge)
+        peer_may_be_in_tree_ = !response.migrated();
     if (!is_acknowledge)
         return accept_answer(turn, packet, response);
     accept_acknowledgement(turn, packet, response.syndrome);
@@ -203,6 +205,8 @@ void Requester::check_timer(Time now)
     endpoint_.count(RXE_COUNT_ack_timeouts);
     if (timer_.silence_has_lasted())
         window_.restart();
+    if (peer_may_be_in_tree_ && queue_[wqe_with(unanswered_)].request.opcode == RXE_WR_FLUSH)
+        uses_in_tree_icrc_ = !uses_in_tree_icrc_;
     probe_ = Probe::after_timeout;
     go_back(true);
 }

@@ -151,6 +151,8 @@ Reason Requester::add_question(Turn& turn, Burst& burst, const SendWqe& wqe, u32
     const u32 payload = headers.layout().has(trait::payload) ? wqe.length : 0;
     if (const Reason reason = add_packet(turn, burst, wqe, headers, {0, payload}); failed(reason))
         return reason;
+    if (uses_in_tree_icrc_)
+        burst.use_in_tree_icrc();
     if (questions_.empty() || next_ >= questions_.newest().end_packet())
         questions_.push({next_, packets, cursor_});
     next_ += packets;

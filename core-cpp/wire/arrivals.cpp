@@ -24,8 +24,9 @@ bool Arrivals::icrc_matches(const rxe_datagram& datagram)
         icrc_.set_headers(network);
     const ConstBytes packet(datagram.data, datagram.size);
     const u32 received = load<u32>(datagram.data + datagram.size - icrc_size);
+    const u32 right = icrc_.compute(simd_, packet, network.id());
     // Receive offload merges packets with rising ids and with a fixed one, and forgets which it saw.
-    return icrc_.compute(simd_, packet, network.id()) == received ||
+    return right == received || in_tree_icrc(simd_, packet, right) == received ||
            (datagram.segment != 0 && icrc_.compute(simd_, packet, network.burst_id()) == received);
 }
 

@@ -80,4 +80,17 @@ u32 Icrc::compute(Simd& simd, ConstBytes packet, u16 id)
     return ~crc32(simd.level(), head_, packet.subspan(bth_size, packet.size() - bth_size - icrc_size));
 }
 
+[[gnu::noinline]] u32 in_tree_icrc(Simd& simd, ConstBytes packet, u32 right)
+{
+    constexpr u8 flush = opcode_of(Service::rc, Code::flush);
+    constexpr u32 size = layouts[flush].header_size;
+    if (packet[0] != flush || packet.size() != size + icrc_size)
+        return right;
+    CrcHead again{};
+    u8* start = &again[again.size() - size];
+    __builtin_memcpy(start, packet.data(), size);
+    store<u32>(start, load<u32>(start) ^ ~right); // carries on from that remainder
+    return ~crc32(simd.level(), again, {});
+}
+
 } // namespace rxe

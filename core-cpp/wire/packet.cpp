@@ -151,6 +151,11 @@ bool parse_successor(const rxe_datagram& datagram, Packet& packet)
     return true;
 }
 
+bool Packet::migrated() const
+{
+    return (u32{datagram->data[1]} << 16 & migrated_bit) != 0;
+}
+
 void build_bth(const Headers& headers, u32 pad, u8* buffer)
 {
     Writer out(buffer);

@@ -86,6 +86,8 @@ struct Headers {
 struct Packet : Headers {
     ConstBytes payload;
     const rxe_datagram* datagram = nullptr;
+
+    bool migrated() const; // the BTH's MigReq
 };
 
 Reason parse(const rxe_datagram& datagram, Packet& packet);
