@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The verbs programs that both the tests and the benchmarks run between two hosts."""
 
+import contextlib
 import shlex
 
 from .host import PROGRAMS, Host, Pair
@@ -89,5 +90,10 @@ def mckey(pair: Pair, group: str, family: str = "ipv4") -> None:
     """The server ends once it has received all that the client sends to the group."""
     member = pair.server.start(f"stdbuf -oL mckey -m {group} -b {pair.server.address(family)}")
     member.expect("joined dgid")
-    pair.client.run(f"mckey -s -m {group} -b {pair.client.address(family)}")
+    # The sender destroys its QP without waiting for its sends, and a driver may drop them with it.
+    for _ in range(3):
+        pair.client.run(f"mckey -s -m {group} -b {pair.client.address(family)}")
+        with contextlib.suppress(TimeoutError):
+            member.wait(5)
+            break
     member.finish()

@@ -101,12 +101,11 @@ TEST_P(RemoteRefusal, RangeThatWrapsAround)
 TEST_P(RemoteRefusal, QueuePairWithoutTheRight)
 {
     const Connection limited(near, far, {}, {.access = remote_access & ~needed_right()});
-    // The specification allows either status when the queue pair, not the region, forbids an operation.
     const ibv_wc_status status = limited.client.execute({.opcode = GetParam(),
                                                          .local = {client.memory.sge(0, length())},
                                                          .remote = server.memory.remote(),
                                                          .compare_or_add = 1});
-    EXPECT_TRUE(status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_INV_REQ_ERR) << status;
+    EXPECT_EQ(status, IBV_WC_REM_ACCESS_ERR);
     EXPECT_TRUE(is_zero(server.memory.bytes(0, 8192)));
 }
 
