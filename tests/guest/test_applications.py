@@ -23,9 +23,9 @@ def test_connection_manager_example(pair, program):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("family", "group"), [("ipv4", "239.1.2.3"), ("ipv6", "ff0e::1:2:3")])
-def test_mckey(pair, family, group):
-    tools.mckey(pair, group, family)
+def test_mckey(pair):
+    """rdma_cm joins no IPv6 group on RoCEv2. verbs/datagram_test.cpp attaches to one directly."""
+    tools.mckey(pair, "239.1.2.3")
 
 
 def test_rstream(pair):
@@ -54,8 +54,9 @@ def test_qperf(pair):
 @pytest.mark.slow
 @pytest.mark.parametrize("transport", ["rc", "ud"])
 def test_ucx_perftest(pair, transport):
+    """Without a terminal, Debian's build expects to have been started by MPI, unless it gets -P 0."""
     server, client = (
-        f"{host.own_mounts} env UCX_TLS={transport} UCX_NET_DEVICES={host.device}:1 ucx_perftest"
+        f"{host.own_mounts} env UCX_TLS={transport} UCX_NET_DEVICES={host.device}:1 ucx_perftest -P 0"
         for host in pair.hosts[::-1]
     )
     client += f" {pair.server.ipv4} -t tag_bw -s 70001 -n 50 -w 5"

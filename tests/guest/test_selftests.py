@@ -30,6 +30,7 @@ def test_every_selftest_is_listed():
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_selftest(lab, name):
+    lab.root.run("modprobe tun")  # without udev, /dev/net/tun exists only while it is loaded
     try:
         # A script that skips exits with 4.
         assert "not ok" not in lab.root.run(f"bash {FOLDER}/{name}.sh")

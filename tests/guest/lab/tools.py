@@ -86,13 +86,13 @@ def start_qperf_server(host: Host) -> Process:
     return host.serve("qperf", QPERF_PORT)
 
 
-def mckey(pair: Pair, group: str, family: str = "ipv4") -> None:
+def mckey(pair: Pair, group: str) -> None:
     """The server ends once it has received all that the client sends to the group."""
-    member = pair.server.start(f"stdbuf -oL mckey -m {group} -b {pair.server.address(family)}")
+    member = pair.server.start(f"stdbuf -oL mckey -m {group} -b {pair.server.ipv4}")
     member.expect("joined dgid")
     # The sender destroys its QP without waiting for its sends, and a driver may drop them with it.
     for _ in range(3):
-        pair.client.run(f"mckey -s -m {group} -b {pair.client.address(family)}")
+        pair.client.run(f"mckey -s -m {group} -b {pair.client.ipv4}")
         with contextlib.suppress(TimeoutError):
             member.wait(5)
             break
