@@ -86,6 +86,9 @@ static int rxe_socket_open(struct net *net, u8 family, struct socket **socket)
 
 	*socket = NULL;
 	err = udp_sock_create(net, &config, socket);
+	/* These also mean that memory ran out, and ENFILE would say that a link's name is taken. */
+	if (err == -ENFILE || err == -ENOBUFS)
+		return -ENOMEM;
 	if (err || !*socket)
 		return err;
 	/* Nothing reads it, so what the hooks leave is to be dropped, not queued. */

@@ -9,6 +9,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
+#include <climits>
 #include <functional>
 #include <iostream>
 #include <stdexcept>
@@ -28,13 +30,13 @@ public:
         check(pwrite(file_, text.data(), text.size(), 0) > 0 ? 0 : -1, "writing fail-nth");
     }
 
-    // Whether it ran out, so that an allocation failed.
-    [[nodiscard]] bool stop() const
+    // What was left of it: 0 if an allocation failed.
+    [[nodiscard]] unsigned stop() const
     {
-        char first_digit = 0;
-        check(pread(file_, &first_digit, 1, 0) == 1 ? 0 : -1, "reading fail-nth");
+        std::array<char, 16> text{};
+        check(pread(file_, text.data(), text.size() - 1, 0) > 0 ? 0 : -1, "reading fail-nth");
         start(0);
-        return first_digit == '0';
+        return std::stoul(text.data());
     }
 
 private:
@@ -56,26 +58,41 @@ Undo changed(
     return error == 0 ? std::move(undo) : Undo();
 }
 
-void fail_in_turn(const std::string& name, const std::function<Undo()>& verb)
+using Verb = std::function<Undo()>;
+
+const Countdown countdown;
+
+// The fewest that a few runs make, since any run may also have to refill a cache.
+unsigned count_allocations(const Verb& verb)
 {
-    static const Countdown countdown;
-    unsigned refusals = 0;
-    for (unsigned nth = 1;; ++nth) {
-        countdown.start(nth);
+    constexpr unsigned plenty = 1000;
+    unsigned fewest = plenty;
+    for (int run = 0; run < 3; ++run) {
+        countdown.start(plenty);
         const Undo undo = verb();
-        const bool injected = countdown.stop();
+        fewest = std::min(fewest, plenty - countdown.stop());
+        check(undo(), "undoing a verb");
+    }
+    return fewest;
+}
+
+void fail_in_turn(const std::string& name, const Verb& verb, unsigned last = UINT_MAX)
+{
+    unsigned injections = 0;
+    unsigned refusals = 0;
+    for (bool injected = true; injected && injections < last; injections += injected ? 1 : 0) {
+        countdown.start(injections + 1);
+        const Undo undo = verb();
+        injected = countdown.stop() == 0;
         if (undo)
             check(undo(), ("undoing " + name).c_str());
         else if (!injected)
             throw std::runtime_error(name + " fails although every allocation succeeds");
         refusals += undo ? 0 : 1;
-        if (!injected) {
-            if (refusals == 0)
-                throw std::runtime_error(name + " never failed, so no fault reached it");
-            std::cout << name << ": " << nth - 1 << " allocations, " << refusals << " refusals" << std::endl;
-            return;
-        }
     }
+    if (refusals == 0)
+        throw std::runtime_error(name + " never failed, so no fault reached it");
+    std::cout << name << ": " << injections << " allocations, " << refusals << " refusals" << std::endl;
 }
 
 int make_dmabuf()
@@ -100,10 +117,12 @@ void memory_verbs(const Device& device)
     region("reg_mr on demand", pages.bytes().data(), region_size, full_access | IBV_ACCESS_ON_DEMAND);
     region("reg_mr implicit", nullptr, SIZE_MAX, full_access | IBV_ACCESS_ON_DEMAND);
 
+    // The dma-buf core warns if its exporter cannot map a buffer, so a first region keeps it mapped.
     const int buffer = make_dmabuf();
-    fail_in_turn("reg_dmabuf_mr", [&] {
-        return created(ibv_reg_dmabuf_mr(pd, 0, region_size, 0, buffer, full_access), ibv_dereg_mr);
-    });
+    const auto on_buffer = [&] { return ibv_reg_dmabuf_mr(pd, 0, region_size, 0, buffer, full_access); };
+    const auto first = own(on_buffer(), "ibv_reg_dmabuf_mr");
+    fail_in_turn("reg_dmabuf_mr", [&] { return created(on_buffer(), ibv_dereg_mr); });
+
     const Region moving(pd, 4096);
     fail_in_turn("rereg_mr", [&] {
         constexpr int change = IBV_REREG_MR_CHANGE_TRANSLATION;
@@ -160,8 +179,9 @@ void xrc_verbs(const Device& device)
     check(domain != nullptr ? 0 : -1, "ibv_open_xrcd");
     ibv_qp_init_attr_ex target{
         .qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD, .xrcd = domain};
-    fail_in_turn("create_qp for XRC receives",
-                 [&] { return created(ibv_create_qp_ex(context, &target), ibv_destroy_qp); });
+    const Verb create_target = [&] { return created(ibv_create_qp_ex(context, &target), ibv_destroy_qp); };
+    // The RDMA core makes the last five, after the driver's, and leaks the domain if one of those fails.
+    fail_in_turn("create_qp for XRC receives", create_target, count_allocations(create_target) - 5);
 
     const CompletionQueue cq(device, 16);
     ibv_srq_init_attr_ex shared{.attr = {.max_wr = 16, .max_sge = 1},

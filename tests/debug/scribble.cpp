@@ -17,7 +17,6 @@ using namespace verbs;
 
 constexpr unsigned depth = 32;
 constexpr unsigned doorbells = 40;
-constexpr unsigned words_per_doorbell = 25;
 
 // A ring as it was mapped: its own header will not say so for long.
 struct Target {
@@ -82,6 +81,8 @@ bool scribble_on_a_connection(const Device& near, const Device& far, unsigned se
     std::atomic<unsigned> rung = 0;
     std::jthread scribbler([&](const std::stop_token& stop) {
         std::mt19937 random(seed);
+        // Little nonsense lets a queue pair live to meet more kinds of it.
+        const unsigned words_per_doorbell = 1U << seed % 5;
         for (unsigned written = 0; !stop.stop_requested(); std::this_thread::yield()) {
             for (; written < rung * words_per_doorbell; ++written)
                 scribble_once(targets[random() % targets.size()], random);

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from lab.host import Pair
+from lab.kernel_log import KernelLog
 from lab.network import DEVICES
 from lab.tools import program, traffic
 
@@ -26,6 +27,11 @@ def fault_injection():
     for allocator, names in settings.items():
         for name in names:
             (DEBUGFS / allocator / name).write_text("0")
+    # The checkers' own allocations are none of the driver's business.
+    (DEBUGFS / "failslab/cache-filter").write_text("1")
+    for cache in Path("/sys/kernel/slab").iterdir():
+        if not cache.name.startswith(("kmemleak", "debug_objects")):
+            (cache / "failslab").write_text("1")
 
 
 def test_every_allocation_of_every_create_verb_fails_in_turn(lab, fault_injection):
@@ -40,7 +46,7 @@ def add_link_failing(nth, device, interface):
     """Do what `rdma link add` does, with its nth allocation failed. Return whether the link was made."""
     body = b""
     for kind, text in ((DEVICE_NAME, device), (LINK_TYPE, "rxe"), (NETDEV_NAME, interface)):
-        body += struct.pack("HH20s", 24, kind, text.encode())
+        body += struct.pack("HH12s", 16, kind, text.encode())
     request = struct.pack("IHHII", 16 + len(body), NEW_LINK, REQUEST_WITH_ACK, 0, 0) + body
     with (
         socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, RDMA_NETLINK) as kernel,
@@ -61,15 +67,15 @@ def test_the_allocations_of_a_new_link_fail_in_turn(lab, fault_injection):
     host.ip("link add starved type dummy")
     host.configure("starved", 1)
     host.device = "starved0"
-    refusals = 0
-    # Later ones are the RDMA core's thousands of sysfs files.
-    for nth in range(1, 61):
-        if add_link_failing(nth, host.device, host.interface):
-            host.run(f"rdma link del {host.device}")
-        else:
-            refusals += 1
-        assert not host.run("ss -Hlun sport = :4791")
-    assert refusals
+    with KernelLog() as log:
+        # Later ones are the RDMA core's thousands of sysfs files.
+        for nth in range(1, 61):
+            if add_link_failing(nth, host.device, host.interface):
+                host.run(f"rdma link del {host.device}")
+            assert not host.roce_sockets()
+        refusals = log.take("cannot add starved0")
+    assert len(refusals) >= 20
+    assert all("out of memory" in line for line in refusals), refusals
     assert add_link_failing(0, host.device, host.interface)
     traffic(Pair(host, host), "--op all")
     host.ip("link del starved")
