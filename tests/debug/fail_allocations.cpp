@@ -60,24 +60,9 @@ Undo changed(
 
 using Verb = std::function<Undo()>;
 
-const Countdown countdown;
-
-// The fewest that a few runs make, since any run may also have to refill a cache.
-unsigned count_allocations(const Verb& verb)
-{
-    constexpr unsigned plenty = 1000;
-    unsigned fewest = plenty;
-    for (int run = 0; run < 3; ++run) {
-        countdown.start(plenty);
-        const Undo undo = verb();
-        fewest = std::min(fewest, plenty - countdown.stop());
-        check(undo(), "undoing a verb");
-    }
-    return fewest;
-}
-
 void fail_in_turn(const std::string& name, const Verb& verb, unsigned last = UINT_MAX)
 {
+    static const Countdown countdown;
     unsigned injections = 0;
     unsigned refusals = 0;
     for (bool injected = true; injected && injections < last; injections += injected ? 1 : 0) {
@@ -180,8 +165,8 @@ void xrc_verbs(const Device& device)
     ibv_qp_init_attr_ex target{
         .qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD, .xrcd = domain};
     const Verb create_target = [&] { return created(ibv_create_qp_ex(context, &target), ibv_destroy_qp); };
-    // The RDMA core makes the last five, after the driver's, and leaks the domain if one of those fails.
-    fail_in_turn("create_qp for XRC receives", create_target, count_allocations(create_target) - 5);
+    // The RDMA core leaks the domain if an allocation of its own fails after the driver's, so stop early.
+    fail_in_turn("create_qp for XRC receives", create_target, 4);
 
     const CompletionQueue cq(device, 16);
     ibv_srq_init_attr_ex shared{.attr = {.max_wr = 16, .max_sge = 1},
