@@ -209,7 +209,8 @@ bool Requester::on_network_refusal(Time now, Reason reason)
         return true;
     }
     pause_.on_refused(now);
-    if (congested)
+    // Without a standing queue the burst was only too sudden, and the pause spreads it out.
+    if (congested && round_trip_.shows_queue())
         on_congestion();
     if (endpoint_.reliable() && !timer_.running())
         timer_.restart(now, round_trip_);

@@ -82,7 +82,8 @@ CASES = {
         tcp_seconds=2,
     ),
     "latency": Case(Target(0.55, "in-tree", at_most=True), "latency", size=64, count=500),
-    "rate": Case(Target(3, "in-tree"), "message_rate", size=64, count=5000),
+    # Long, because the server's report can keep the client from its last completion for a 3 ms time slice.
+    "rate": Case(Target(3, "in-tree"), "message_rate", size=64, count=25000),
 }
 
 # Two guests cannot share one device.

@@ -8,6 +8,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <fstream>
 #include <stdexcept>
@@ -140,7 +141,7 @@ void measure_idle(size_t count, const Device& near, const Device& far)
                 .send_depth = send_depth, .receive_depth = 1, .srq = with_srq ? srq.get() : nullptr};
         };
         const double before = kernel_bytes();
-        for (size_t made = 0; made < count; ++made) {
+        for (size_t made = 0; made < count / 2; ++made) {
             const QueuePair& client = qps.emplace_back(near, shared.client.cq, options(near_srq));
             const QueuePair& server = qps.emplace_back(far, shared.server.cq, options(far_srq));
             client.connect(server.address());
@@ -150,16 +151,19 @@ void measure_idle(size_t count, const Device& near, const Device& far)
                          .remote = shared.server.memory.remote()});
             require_success(shared.client.cq.wait());
         }
-        return (kernel_bytes() - before) / static_cast<double>(2 * count);
+        return (kernel_bytes() - before) / static_cast<double>(count);
     };
 
     const double busy_before = busy_share();
-    const double whole = bytes_per_qp(1, false);
-    const double ring = whole - bytes_per_qp(1, true);
-    const double send_copy = bytes_per_qp(3, false) - whole;
+    // There and back, because the kernel's tables cost less per QP as they fill.
+    enum Kind { plain, one_ring, twice_the_slots };
+    std::array<double, 3> bytes{};
+    for (const Kind kind : {plain, one_ring, twice_the_slots, twice_the_slots, one_ring, plain})
+        bytes[kind] += bytes_per_qp(kind == twice_the_slots ? 3 : 1, kind == one_ring) / 2;
     sleep(5); // until the last retransmission timer has lapsed
-    std::printf("{\"whole\": %.0f, \"ring\": %.0f, \"send_copy\": %.0f, \"busy_share\": %.5f}\n", whole, ring,
-                send_copy, busy_share() - busy_before);
+    std::printf("{\"whole\": %.0f, \"ring\": %.0f, \"send_copy\": %.0f, \"busy_share\": %.5f}\n",
+                bytes[plain], bytes[plain] - bytes[one_ring], bytes[twice_the_slots] - bytes[plain],
+                busy_share() - busy_before);
 }
 
 } // namespace
