@@ -125,8 +125,8 @@ private:
 
     Probe probe_ = Probe::none;
     u8 rnr_retries_ = 0;
-    // The in-tree driver leaves MigReq clear, and drops a FLUSH with the right ICRC. Towards a peer that may be
-    // it, each timeout of a FLUSH switches between the two ICRCs.
+    // The in-tree driver leaves MigReq clear, and drops a FLUSH with the right ICRC. Towards a peer that may
+    // be it, each timeout of a FLUSH switches between the two ICRCs.
     bool peer_may_be_in_tree_ = false;
     bool uses_in_tree_icrc_ = false;
     Reason network_refusal_ = Reason::none; // of the latest burst

@@ -41,7 +41,7 @@ def qps(lab: Lab) -> Iterator[Row]:
 
 
 def idle(lab: Lab) -> Iterator[Row]:
-    """Memory counts all that the kernel holds for a QP but its rings and send copy, the RDMA core's share too."""
+    """Memory is all that the kernel and its RDMA core hold for a QP, less its rings and send copy."""
     cost = costs(lab.pair(), "idle", 2500)
     limit = Target(1, "the limit", at_most=True)
     print(f"bytes of a QP without its rings' pages, of a ring's upkeep and of the send copy: {cost}")
