@@ -106,9 +106,9 @@ def install_suites() -> Iterator[Suite]:
     for way, kernel in (("packages", "7.3"), ("clone", "6.12")):
         options = ["--driver", "none", "--prepare", f"tests/install/prepare {way}"]
         suite = in_guest(f"install-{way}", kernel, options, ["tests/install/check", way])
-        yield replace(
-            suite, needs=[*suite.needs, *map(module_for, MAIN_KERNELS), build_packages], reports=False
-        )
+        needs = [*suite.needs, *map(module_for, MAIN_KERNELS)]
+        needs += [build_packages] if way == "packages" else []
+        yield replace(suite, needs=needs, reports=False)
 
 
 def lint_suites() -> Iterator[Suite]:
