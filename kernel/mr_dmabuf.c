@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Regions on a dma-buf. The device does no DMA, so it does not attach to the buffer:
- * it has the exporter map it for the CPU, which also keeps it from moving.
+ * Regions on a dma-buf. The device does no DMA: it has the exporter map the buffer
+ * for the CPU. It attaches all the same, because that is when a GPU's driver pins it.
  */
 #include <linux/dma-buf.h>
 #include <linux/iosys-map.h>
@@ -14,6 +14,7 @@ MODULE_INFO(import_ns, "DMA_BUF");
 
 struct rxe_dmabuf {
 	struct dma_buf *buffer;
+	struct dma_buf_attachment *attachment;
 	struct iosys_map map;
 };
 
@@ -23,11 +24,14 @@ static void rxe_dmabuf_release(void *owner)
 
 	if (iosys_map_is_set(&dmabuf->map))
 		dma_buf_vunmap_unlocked(dmabuf->buffer, &dmabuf->map);
+	if (!IS_ERR_OR_NULL(dmabuf->attachment))
+		dma_buf_detach(dmabuf->buffer, dmabuf->attachment);
 	dma_buf_put(dmabuf->buffer);
 	kfree(dmabuf);
 }
 
-static int rxe_dmabuf_map(struct rxe_dmabuf *dmabuf, u64 offset, u64 length, int access)
+static int rxe_dmabuf_map(struct rxe_dmabuf *dmabuf, struct device *importer, u64 offset,
+			  u64 length, int access)
 {
 	struct dma_buf *buffer = dmabuf->buffer;
 	int err;
@@ -38,8 +42,13 @@ static int rxe_dmabuf_map(struct rxe_dmabuf *dmabuf, u64 offset, u64 length, int
 	if (!(buffer->file->f_mode & FMODE_READ) ||
 	    (ib_access_writable(access) && !(buffer->file->f_mode & FMODE_WRITE)))
 		return -EACCES;
-	if (!buffer->ops->vmap)
+	/* An exporter with a pin operation may move its memory under a plain attachment. */
+	if (!buffer->ops->vmap || buffer->ops->pin)
 		return -EOPNOTSUPP;
+
+	dmabuf->attachment = dma_buf_attach(buffer, importer);
+	if (IS_ERR(dmabuf->attachment))
+		return PTR_ERR(dmabuf->attachment);
 
 	err = dma_buf_vmap_unlocked(buffer, &dmabuf->map);
 	if (err)
@@ -66,7 +75,7 @@ static struct ib_mr *rxe_reg_dmabuf_mr(struct ib_pd *pd, u64 offset, u64 length,
 	}
 
 	dmabuf->buffer = buffer;
-	err = rxe_dmabuf_map(dmabuf, offset, length, access);
+	err = rxe_dmabuf_map(dmabuf, &pd->device->dev, offset, length, access);
 	if (err) {
 		rxe_dmabuf_release(dmabuf);
 		return ERR_PTR(err);

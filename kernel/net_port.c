@@ -3,9 +3,10 @@
  * UDP port 4791, in each namespace that has a link.
  *
  * Sockets hold the port and make GRO merge its datagrams, but packets are taken
- * just before UDP, by the last hook of the input chain. A tunnel socket would
+ * just before UDP, by a hook at the end of the input chain. A tunnel socket would
  * have bursts split up first, and a plain one is a single lock for all CPUs.
- * The firewall and IPsec policy apply as they do to any socket.
+ * The firewall and IPsec policy apply as they do to any socket. Connection
+ * tracking may not get to confirm a flow, but RoCE has no replies for it to match.
  */
 #include <linux/netfilter.h>
 #include <linux/netfilter_ipv4.h>
@@ -40,7 +41,10 @@ static unsigned int rxe_take_if_ours(struct sk_buff *skb, const struct nf_hook_s
 
 	/* The ICRC covers all that the UDP checksum does, and the UDP length too. */
 	__skb_pull(skb, ip_size + sizeof(*udp));
+	/* Older kernels have bottom halves on when NFQUEUE hands a packet back. */
+	local_bh_disable();
 	rxe_rx_from_network(skb, state->net);
+	local_bh_enable();
 	return NF_STOLEN;
 }
 

@@ -97,6 +97,12 @@ static unsigned int rxe_skb_block(const struct sk_buff *skb, unsigned int offset
 	return 0;
 }
 
+static void rxe_rx_refuse(struct rxe_dev *dev, enum rxe_counter counter, enum rxe_reason reason)
+{
+	rxe_host_count(dev, counter, 1);
+	rxe_host_trace_refusal(dev, 0, reason);
+}
+
 /* Adds each datagram of @skb, which starts after the UDP header. */
 static void rxe_batch_add(struct rxe_batch *batch, struct sk_buff *skb, u16 vlan)
 {
@@ -109,7 +115,7 @@ static void rxe_batch_add(struct rxe_batch *batch, struct sk_buff *skb, u16 vlan
 	unsigned int offset, count;
 
 	if (!step || step > RXE_MAX_PACKET) {
-		rxe_host_count(batch->dev, RXE_COUNT_drop_malformed, 1);
+		rxe_rx_refuse(batch->dev, RXE_COUNT_drop_malformed, RXE_REASON_packet_length);
 		return;
 	}
 	for (offset = 0; offset < skb->len; offset += count * datagram.size) {
@@ -228,6 +234,7 @@ void rxe_rx_from_network(struct sk_buff *skb, const struct net *net)
 	const struct rxe_address *address;
 
 	*rxe_arrival(skb) = (struct rxe_arrival) { .net = net, .ifindex = skb->dev->ifindex };
+	skb_orphan(skb);
 	skb_dst_drop(skb);
 	nf_reset_ct(skb);
 	skb->dev = NULL;
@@ -236,7 +243,7 @@ void rxe_rx_from_network(struct sk_buff *skb, const struct net *net)
 
 	address = rxe_addressee(skb);
 	if (address)
-		rxe_host_count(address->dev, RXE_COUNT_drop_backlog, 1);
+		rxe_rx_refuse(address->dev, RXE_COUNT_drop_backlog, RXE_REASON_backlog_full);
 	kfree_skb_reason(skb, SKB_DROP_REASON_CPU_BACKLOG);
 }
 

@@ -50,36 +50,42 @@ public:
     // For a producer in the kernel: the element to fill before set_producer(producer() + 1), or null.
     u8* vacant() const { return wrap(producer() + 1) == consumer() ? nullptr : element(producer()); }
 
-    // Copies what waits in this ring to `next`, and becomes `next`. Most of it is copied without the lock,
-    // since a ring can be large. `current()` and `moved(indices)` are called under the lock.
+    // Copies what waits in this ring to `next`, and becomes `next`. A ring can be large, so only a last few
+    // elements are copied under the lock. `current()` and `moved(indices)` are called under it.
     template <typename Current, typename Moved>
     Errno move_to(Ring next, Lock& lock, Current current, Moved moved)
     {
-        Indices before{};
-        {
-            const Guard guard(lock);
-            before = current();
+        u32 first = 0;
+        u32 copied = 0;
+        for (u32 pass = 0; pass < max_move_passes; ++pass) {
+            u32 fresh = 0;
+            {
+                const Guard guard(lock);
+                const Indices now = current();
+                first = pass == 0 ? now.consumer : first;
+                fresh = wrap(now.producer - first - copied);
+                const Indices after{wrap(now.consumer - first), copied + fresh};
+                if (after.producer > next.capacity() || after.consumer > after.producer)
+                    return -EINVAL;
+                if (fresh <= max_copied_under_lock) {
+                    copy_elements(next, copied, first + copied, fresh);
+                    next.set_consumer(after.consumer);
+                    next.set_producer(after.producer);
+                    *this = next;
+                    moved(after);
+                    return 0;
+                }
+            }
+            copy_elements(next, copied, first + copied, fresh);
+            copied += fresh;
         }
-        const u32 early = wrap(before.producer - before.consumer);
-        if (early > next.capacity())
-            return -EINVAL;
-        copy_elements(next, 0, before.consumer, early);
-
-        const Guard guard(lock);
-        const Indices now = current();
-        const u32 late = wrap(now.producer - before.producer);
-        const Indices after{wrap(now.consumer - before.consumer), early + late};
-        if (after.producer > next.capacity() || after.consumer > after.producer)
-            return -EINVAL;
-        copy_elements(next, early, before.producer, late);
-        next.set_consumer(after.consumer);
-        next.set_producer(after.producer);
-        *this = next;
-        moved(after);
-        return 0;
+        return -EBUSY;
     }
 
 private:
+    static constexpr u32 max_copied_under_lock = 256;
+    static constexpr u32 max_move_passes = 16;
+
     void copy_elements(const Ring& to, u32 to_index, u32 from_index, u32 count) const;
 
     rxe_ring_header* header_ = nullptr;

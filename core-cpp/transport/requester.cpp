@@ -85,7 +85,9 @@ bool Requester::should_hold_doorbell(Time now)
 // Gives the next WQE its packet numbers, or carries it out if it has no packets.
 bool Requester::start_wqe(Turn& turn)
 {
-    if (endpoint_.state() != RXE_QPS_RTS)
+    // Going back walks over every started WQE. The window bounds those with packets, and this the others.
+    constexpr u32 max_started = 16384;
+    if (endpoint_.state() != RXE_QPS_RTS || started_ - queue_.retired() >= max_started)
         return false;
     if (started_ == queue_.fetched()) {
         turn.unfinished |= more_to_fetch_;

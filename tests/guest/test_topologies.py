@@ -3,11 +3,12 @@
 
 import dataclasses
 import json
+import shlex
 from pathlib import Path
 
 import pytest
 
-from lab import tools
+from lab import accept_queued, tools
 from lab.host import Pair
 from lab.network import KERNEL
 from lab.process import wait_until
@@ -197,3 +198,11 @@ def test_wireguard(lab, tmp_path):
         lab.add_link(host)
     assert_crosses(pair, "wg0")
     tools.rping(pair)
+
+
+def test_firewall_in_user_space(pair):
+    """It hands packets back from a system call, while the other direction arrives in softirqs."""
+    rules = "table inet wall { chain in { type filter hook input priority 0; udp dport 4791 queue; }; }"
+    pair.server.start(f"python3 {shlex.quote(accept_queued.__file__)}").expect("ready")
+    pair.server.start("nft -f -", rules).finish()
+    tools.traffic(pair, "--op all --size 300 --count 100")

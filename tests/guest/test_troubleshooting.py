@@ -5,6 +5,7 @@ Two more are in verbs/diagnosis_test.cpp, and the refusals of `rdma link add` ar
 """
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ from lab import tools
 from lab.host import Pair
 
 IMPATIENT = "--op write --timeout 12 --linger"
+WALL = "table inet wall { chain in { type filter hook input priority 0; udp dport 4791 drop; }; }"
+TRACING = Path("/sys/kernel/tracing")
 
 
 def failed_queue_pairs(pair, transfer):
@@ -39,13 +42,32 @@ def test_wrong_gid_index(two_namespaces, client_gid):
 
 
 def test_firewall(pair):
-    rules = "table inet wall { chain in { type filter hook input priority 0; udp dport 4791 drop; }; }"
-    pair.server.start("nft -f -", rules).finish()
+    pair.server.start("nft -f -", WALL).finish()
     assert "no answer from the peer" in failed_queue_pairs(
         pair, tools.start_traffic(pair, f"{IMPATIENT} --size 64")
     )
     assert pair.client.counters()["sent_pkts"] > 0
     assert pair.server.counters()["rcvd_pkts"] == 0
+
+
+def test_tracepoints_follow_a_failure(pair):
+    pair.server.start("nft -f -", WALL).finish()
+    trace, switch = TRACING / "trace", TRACING / "events/rxe/enable"
+    trace.write_text("")
+    switch.write_text("1")
+    try:
+        failed_queue_pairs(pair, tools.start_traffic(pair, f"{IMPATIENT} --size 64"))
+    finally:
+        switch.write_text("0")
+    story = trace.read_text()
+    for event, words in (
+        ("packet", r"tx dqpn=\d+ opcode=0x0a"),
+        ("retransmit", "cause=timeout"),
+        ("refusal", "no_answer: no answer from the peer"),
+        ("state", "RTS -> ERR"),
+        ("completion", "status=12 .* reason=no_answer"),
+    ):
+        assert re.search(f"rxe_{event}: {pair.client.device} .*{words}", story)
 
 
 def test_one_end_has_mtu_9000_and_the_other_1500(lab):

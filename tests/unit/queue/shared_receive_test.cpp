@@ -94,6 +94,19 @@ TEST_P(SharedReceives, ResizingKeepsThePostedReceivesInOrder)
     EXPECT_EQ(srq.resize(7), -EINVAL);
 }
 
+TEST_P(SharedReceives, ResizingKeepsMoreReceivesThanItCopiesUnderItsLock)
+{
+    constexpr u32 count = 1000;
+    ASSERT_EQ(srq.resize(count), 0);
+    for (u32 id = 0; id < count; id++)
+        srq.receive({}, id);
+    ASSERT_EQ(srq.resize(2 * count), 0);
+    for (u32 id = 0; id < count; id++) {
+        consume(1);
+        ASSERT_EQ(next(cq).id, id);
+    }
+}
+
 TEST_P(SharedReceives, AFailedQpRaisesOneLastWqeEventAfterItsFinalCompletion)
 {
     srq.receive(buffer.all(), 1);

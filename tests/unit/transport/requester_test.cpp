@@ -23,6 +23,26 @@ TEST_F(Requester, OneAckCompletesEverythingUpToIt)
     EXPECT_EQ(a.cq.drain().size(), 2U);
 }
 
+TEST_F(Requester, OnlySoManyLocalRequestsRunAheadOfAnUnansweredSend)
+{
+    constexpr u32 count = 20000;
+    const Window window(a.pd, 2);
+    Qp deep(a.pd, a.cq, {.entries = count + 2, .segments = 1, .inline_bytes = 0});
+    deep.connect(envelope.source, peer_qpn);
+    deep.post(wr::send().unsignaled());
+    for (u32 i = 0; i < count; i++)
+        ASSERT_EQ(deep.publish(wr::invalidate(window.key()).unsignaled()), 0);
+    deep.post(wr::send());
+    world.run_for(ms);
+    EXPECT_EQ(deep.attributes().send_psn, first_psn + 1);
+
+    Packet answer = ack(first_psn);
+    answer.qpn = deep.number();
+    deliver(answer);
+    world.run_for(ms);
+    EXPECT_EQ(deep.attributes().send_psn, first_psn + 2);
+}
+
 TEST_F(Requester, AnswersToNothingOutstandingAreIgnored)
 {
     post(wr::send());

@@ -107,6 +107,15 @@ TEST_F(Responder, ADuplicateReadCannotReachFurtherThanItsKey)
         EXPECT_TRUE(answer.payload.empty() || answer.payload == a.buffer.read(0, 8));
 }
 
+TEST_F(Responder, ADuplicateReadNeedsTheQpsRightStill)
+{
+    deliver(rdma(op::read, first_psn, 0, 8));
+    ASSERT_EQ(a.qp.modify({.access = access::write}, RXE_QP_ACCESS), 0);
+    const u64 refused = left.count(RXE_COUNT_refused_rights);
+    EXPECT_TRUE(deliver(rdma(op::read, first_psn, 8, 8)).empty());
+    EXPECT_EQ(left.count(RXE_COUNT_refused_rights), refused + 1);
+}
+
 TEST_F(Responder, TheNakThatStopsAQpWaitsForAFullQueue)
 {
     link.conditions.push_back = 1;
