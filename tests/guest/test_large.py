@@ -18,7 +18,10 @@ def test_two_gibibyte_message_completes_with_bounded_queues(lab, operation):
     before = most = memory.kernel_kibibytes()
     deadline = time.monotonic() + 1200
     while transfer.running and time.monotonic() < deadline:
-        most = max(most, memory.kernel_kibibytes())
+        held = memory.kernel_kibibytes()
+        # Afterwards the program frees its buffers, whose pages look like the kernel's on their way.
+        if max(host.counters()["rcvd_bytes"] for host in pair.hosts) < 1 << 31:
+            most = max(most, held)
         time.sleep(1)
     assert "data verified" in transfer.finish()
     assert most - before < 64 * 1024

@@ -64,7 +64,9 @@ void serve(const std::string& address, uint64_t rounds)
         await(rdma_get_recv_comp, id);
         if (!holds(memory.bytes(), round))
             throw std::runtime_error("the data of round " + std::to_string(round) + " arrived damaged");
-        // The client disconnects first.
+        // The client disconnects first. That can overtake its RTU, and rdma_accept has then taken the event.
+        if (id->event->event == RDMA_CM_EVENT_DISCONNECTED)
+            continue;
         rdma_cm_event* farewell = nullptr;
         check(rdma_get_cm_event(id->channel, &farewell), "rdma_get_cm_event");
         rdma_ack_cm_event(farewell);
