@@ -93,7 +93,9 @@ def kunit_suite() -> Suite:
 
 def debug_suites() -> Iterator[Suite]:
     options = ["--bare", "--provider", "ours", "--memory", "3072"]
-    yield checked(pytest("debug-lifetime", "debug", options, "tests/debug/test_lifetime.py"))
+    lifetime = "tests/debug/test_lifetime.py"
+    yield checked(pytest("debug-links", "debug", options, lifetime, "-k", "links"))
+    yield checked(pytest("debug-lifetime", "debug", options, lifetime, "-k", "not links"))
     yield checked(pytest("debug-misuse", "debug", options, "tests/debug/test_misuse.py"))
     storage_and_verbs = ["tests/guest/test_storage.py", "tests/guest/test_verbs.py", "-m", QUICK]
     yield checked(pytest("debug-verbs", "debug", options, *storage_and_verbs))
