@@ -129,6 +129,8 @@ def test_link_on_the_vlan_itself_is_refused(lab, kernel_log):
 def test_link_on_an_upper_interface(lab, commands):
     pair = lab.cabled()
     for number, host in enumerate(pair.hosts, 1):
+        # Otherwise eth0 answers for the macvlan's address too, and the first answer wins.
+        host.run("sysctl net.ipv4.conf.all.arp_ignore=1")
         host.ip(*commands)
         host.configure("upper", number, subnet=1)
         lab.add_link(host)

@@ -10,6 +10,7 @@ def _fields(file: str) -> dict[str, int]:
 
 
 def pinned_pages() -> int:
+    Path("/proc/sys/vm/stat_refresh").write_text("1")  # or each CPU's last second is missing
     counts = _fields("/proc/vmstat")
     return counts["nr_foll_pin_acquired"] - counts["nr_foll_pin_released"]
 
