@@ -157,5 +157,8 @@ def run_suites(suites: Sequence[Suite]) -> bool:
 
     if failed := [name for name, count in counts.items() if count["failed"]]:
         print(f"Failed: {' '.join(failed)}. Logs are in {RESULTS}.")
-    print(summary(sum(counts.values(), Counter())))
+    total: Counter[str] = sum(counts.values(), Counter())
+    if skipped := total.pop("skipped", 0):
+        print(f"{skipped} skipped; the logs give the reasons.")
+    print(summary(total))
     return not failed
