@@ -14,25 +14,18 @@ HOSTILE = "netem delay 1ms 500us loss 10% reorder 20% duplicate 5% corrupt 3%"
 SHAPER = "tbf rate 100mbit burst 16k limit 64k"
 
 
-def impair(pair, qdisc):
-    # Neighbours are resolved first: the RDMA core gives ARP only one second.
-    pair.client.run(f"ping -c 1 {pair.server.ipv4}")
-    pair.client.run(f"ping -c 1 {pair.server.ipv6}")
-    pair.set_qdisc(qdisc)
-
-
 @pytest.mark.parametrize("unit", ["packets", "bursts"])
 def test_loss_reordering_duplication_and_corruption(pair, family, unit):
     if unit == "packets":
         pair.send_single_packets()
-    impair(pair, HOSTILE)
+    pair.impair(HOSTILE)
     tools.traffic(pair, "--op all --size 9001 --qps 2 --count 160 --timeout 16", family)
     assert pair.client.counters()["retransmitted_pkts"] > 0
     assert pair.server.counters()["duplicate_request"] > 0
 
 
 def test_each_atomic_runs_exactly_once(pair):
-    impair(pair, HOSTILE)
+    pair.impair(HOSTILE)
     tools.traffic(pair, "--op fetch-add,compare-swap,fetch-add --count 500 --timeout 16")
     assert pair.server.counters()["duplicate_request"] > 0
 
@@ -41,7 +34,7 @@ def test_each_atomic_runs_exactly_once(pair):
 def test_mebibyte_messages_pass_a_shaper_with_a_short_queue(pair, unit):
     if unit == "packets":
         pair.send_single_packets()
-    impair(pair, SHAPER)
+    pair.impair(SHAPER)
     tools.traffic(pair, "--op write,read,send --size 1M --depth 6 --count 6")
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from lab import tools
 from lab.host import DEVICES
+from lab.network import KERNEL
 from lab.process import wait_until
 
 IN_TREE_COUNTERS = {
@@ -116,7 +117,11 @@ def test_gids_follow_the_addresses(host):
 
 
 def test_link_follows_a_renamed_interface(pair):
-    pair.client.ip("link set eth0 name renamed")
+    rename = ["link set eth0 name renamed"]
+    if KERNEL < (6, 2):  # which renames only what is down
+        rename = ["link set eth0 down", *rename, "link set renamed up"]
+    pair.client.ip(*rename)
+    pair.client.wait_for_gid(pair.client.ipv4)
     assert "netdev renamed" in pair.client.run(f"rdma link show {pair.client.device}/1")
     assert attribute(pair.client, "parent") == "renamed"
     tools.traffic(pair)

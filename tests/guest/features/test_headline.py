@@ -42,7 +42,7 @@ def test_window_closes_in_mid_transfer(pair):
 
 def test_flush_and_atomic_write_under_loss(pair):
     pair.send_single_packets()
-    pair.set_qdisc("netem loss 10%")
+    pair.impair("netem loss 10%")
     run_gtest(pair, "feature_tests", "Flush.RecordsAreWrittenFlushedAndCommittedInOrder")
     assert pair.client.counters()["retransmitted_pkts"] > 0
 

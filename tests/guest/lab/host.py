@@ -135,6 +135,12 @@ class Pair:
     def reversed(self) -> "Pair":
         return Pair(self.server, self.client)
 
+    def impair(self, qdisc: str) -> None:
+        # Neighbours are resolved first: the RDMA core gives ARP only one second.
+        self.client.run(f"ping -c 1 {self.server.ipv4}")
+        self.client.run(f"ping -c 1 {self.server.ipv6}")
+        self.set_qdisc(qdisc)
+
     def set_qdisc(self, qdisc: str) -> None:
         for host in self.hosts:
             host.set_qdisc(qdisc)

@@ -45,6 +45,9 @@ class Lab(contextlib.AbstractContextManager["Lab"]):
         self.root.run(f"ip netns add {name}")
         self._namespaces.append(name)
         host = Host([], self._processes, namespace=name)
+        # Neighbours are asked for from the link-local address, and the RDMA core gives them only a second.
+        with host.entered(), contextlib.suppress(FileNotFoundError):
+            Path("/proc/sys/net/ipv6/conf/default/accept_dad").write_text("0")
         host.ip("link set lo up")
         return host
 
