@@ -53,6 +53,7 @@ def test_firewall(pair):
 def test_tracepoints_follow_a_failure(pair):
     pair.server.start("nft -f -", WALL).finish()
     trace, switch = TRACING / "trace", TRACING / "events/rxe/enable"
+    (TRACING / "options/record-cmd").write_text("0")  # QEMU can botch its patching of the scheduler
     trace.write_text("")
     switch.write_text("1")
     try:

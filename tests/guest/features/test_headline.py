@@ -68,6 +68,7 @@ def written_back(lab):
     """A function that says how many bytes the kernel has written back to persistent memory."""
     if not (TRACING / "trace").exists():
         lab.root.run(f"mount -t tracefs tracefs {TRACING}")
+    (TRACING / "options/record-cmd").write_text("0")  # QEMU can botch its patching of the scheduler
     (TRACING / "kprobe_events").write_text("p:flush/write_back arch_wb_cache_pmem size=$arg2:u64")
     (TRACING / "trace").write_text("")
     (TRACING / "events/flush/enable").write_text("1")
