@@ -47,7 +47,7 @@ public:
     const Gid peer;
     Domain pd{node};
     Domain xrc_domain{node};
-    Cq cq{node, 31};
+    Cq cq{node, 31, RXE_CQ_TIMESTAMPS};
     Cq kernel_cq{node, 31, RXE_CQ_KERNEL};
     Srq srq{pd, {.entries = 3, .segments = 3}};
     Srq xrc_srq{pd, {.entries = 3, .segments = 3, .xrc_domain = &xrc_domain, .cq = &cq}};

@@ -39,7 +39,7 @@ struct Host : Pinned {
     Domain pd{node};
     Domain srq_pd{node};
     Domain xrc_domain{node};
-    Cq user_cq{node, 500};
+    Cq user_cq{node, 500, RXE_CQ_TIMESTAMPS};
     Cq kernel_cq{node, 500, RXE_CQ_KERNEL};
     Srq srq{srq_pd, {.entries = 15}};
     Srq xrc_srq{pd, {.entries = 15, .xrc_domain = &xrc_domain, .cq = &user_cq}};

@@ -106,6 +106,9 @@ void Simulation::poll()
             while (const std::optional<Completion> completion = cq->poll()) {
                 u64& digest = stage_.totals.digest;
                 digest = Random::scramble(digest + completion->id + completion->status + world_.now());
+                expect(cq == &host.kernel_cq ||
+                           (completion->timestamp != 0 && completion->timestamp <= world_.now()),
+                       "a completion's timestamp is from the past", completion->id);
                 const auto accepts = [&](Channel& channel) { return channel.accept(host, *completion); };
                 expect(std::any_of(channels_.begin(), channels_.end(), accepts),
                        "a completion names a live QP", completion->id);
@@ -134,6 +137,8 @@ void Simulation::act()
         Host& host = hosts_[random_.below(hosts_.size())];
         host.srq.resize(random_.between(1, 30));
         host.user_cq.resize(random_.between(500, 1100));
+        rxe_engine_cq_moderate(host.user_cq.handle(), random_.below(8), random_.below(100));
+        host.user_cq.arm(random_.one_in(2));
     } else if (choice < 195) {
         world_.faults_stalled = !world_.faults_stalled;
     } else if (choice < 197) {
