@@ -92,8 +92,12 @@ void Buffer::relocate(Random& random)
 
 void Buffer::set_pages(Memory::Page state)
 {
-    if (on_demand_)
-        memory_->set_pages(0, memory_->size(), state);
+    if (!on_demand_)
+        return;
+    memory_->set_pages(0, memory_->size(), state);
+    Prefetch seen;
+    if (region_ && rxe_engine_prefetch(pd_.node.engine(), pd_.number, &range_, false, &seen) == 0)
+        expect(seen.memory == memory_.get() && seen.length == size_, "a prefetch names its own range", 0);
 }
 
 void Buffer::verify(u64 id) const
