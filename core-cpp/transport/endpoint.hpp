@@ -45,6 +45,7 @@ public:
     void complete(CompletionQueue& cq, std::span<const Completion> completions);
 
     bool reliable() const { return is_reliable(service); }
+    bool allows(Rights wanted) const { return Rights(attributes.access).covers(wanted); }
     Qpn peer() const { return Qpn{attributes.peer_qpn}; }
 
     Resources& device;
@@ -67,7 +68,6 @@ class HeldCompletions {
 public:
     HeldCompletions() {} // NOLINT(modernize-use-equals-default): that would construct every slot
 
-    bool empty() const { return size_ == 0; }
     bool full() const { return size_ == capacity; }
     Completion& add()
     {

@@ -208,7 +208,7 @@ Reason Replies::add_read_packets(Turn& turn, Burst& burst, Reply& reply, Headers
     constexpr MessageCodes codes{Code::read_response_first, Code::read_response_middle,
                                  Code::read_response_last, Code::read_response_only};
     // A duplicate has not been through the checks of a new request.
-    if (!Rights(endpoint_.attributes.access).covers(right::remote_read))
+    if (!endpoint_.allows(right::remote_read))
         return Reason::qp_rights;
     Accessor who = endpoint_.accessor;
     if (endpoint_.service == Service::xrc) {

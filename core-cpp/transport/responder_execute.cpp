@@ -73,7 +73,7 @@ Reason Responder::check_sequence(const Packet& request) const
 Responder::Verdict Responder::check_access(Turn& turn, Key key, const Accessor& who, Range range,
                                            Rights wanted) const
 {
-    if (!Rights(endpoint_.attributes.access).covers(wanted))
+    if (!endpoint_.allows(wanted))
         return {Reason::qp_rights, Nak::access};
     if (range.length == 0) // C9-88: no key is checked
         return {};
@@ -211,7 +211,7 @@ Responder::Verdict Responder::execute_flush(Turn& turn, const Packet& request, c
         return {Reason::bad_flush};
     const Rights wanted = ((request.placement & global) != 0 ? right::flush_global : Rights()) |
                           ((request.placement & persistent) != 0 ? right::flush_persistent : Rights());
-    if (!Rights(endpoint_.attributes.access).covers(wanted))
+    if (!endpoint_.allows(wanted))
         return {Reason::qp_rights, Nak::access};
 
     Result<Range> target = request.selectivity == whole_region
