@@ -13,7 +13,7 @@ static const struct rdma_stat_desc rxe_counter_names[] = {
 
 void rxe_host_count(struct rxe_dev *dev, enum rxe_counter counter, __u64 amount)
 {
-	this_cpu_add(dev->counters->value[counter], amount);
+	this_cpu_add(*(dev->counters->value + counter), amount);
 }
 
 u64 rxe_counter_read(struct rxe_dev *dev, enum rxe_counter counter)

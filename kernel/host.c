@@ -12,12 +12,12 @@ static_assert(sizeof(spinlock_t) <= sizeof(struct rxe_lock), "raise RXE_LOCK_WOR
 
 void *rxe_host_alloc(__u64 size)
 {
-	return kvzalloc(size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	return kvzalloc(L1_CACHE_ALIGN(size), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 }
 
 void *rxe_host_alloc_atomic(__u64 size)
 {
-	return kmalloc(size, GFP_ATOMIC | __GFP_NOWARN);
+	return kmalloc(L1_CACHE_ALIGN(size), GFP_ATOMIC | __GFP_NOWARN);
 }
 
 void rxe_host_free(void *memory)
@@ -33,6 +33,16 @@ __u64 rxe_host_now(void)
 __u64 rxe_host_random(void)
 {
 	return get_random_u64();
+}
+
+__u32 rxe_host_cpus(void)
+{
+	return nr_cpu_ids;
+}
+
+__u32 rxe_host_cpu(void)
+{
+	return raw_smp_processor_id();
 }
 
 void rxe_host_atomic_begin(void)

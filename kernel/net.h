@@ -4,6 +4,8 @@
 #define RXE_NET_H
 
 #include <linux/interrupt.h>
+#include <linux/ip.h>
+#include <linux/netfilter.h>
 #include <linux/skbuff.h>
 #include <rdma/ib_verbs.h>
 
@@ -42,7 +44,14 @@ struct rxe_address {
 struct rxe_route_cache {
 	struct dst_entry *dst;
 	u32 cookie;
+	unsigned int address_changes;
 	u16 source_port;
+	bool own_device;	/* the destination is the lane's own, and needs no dst */
+	enum rxe_route route;
+	/* A path's MTU can rise again unannounced, so these are read anew at each clock tick. */
+	unsigned long measured_at;
+	unsigned int max_packet;	/* UDP payload */
+	unsigned int link_headroom;
 	struct rxe_path path;
 };
 
@@ -59,9 +68,18 @@ int rxe_path_from_ah(struct rxe_dev *dev, const struct rdma_ah_attr *ah,
 		     struct rxe_path *path);
 const struct rxe_address *rxe_address_find(const struct net *net, const struct in6_addr *gid,
 					   int ifindex);
+const struct rxe_address *rxe_addressee(const struct sk_buff *skb, const struct net *net,
+					int ifindex);
+/* Rises whenever an address comes or goes. */
+extern unsigned int rxe_address_changes;
+
+/* net_input_route.c */
+unsigned int rxe_input_route_hook(void *unused, struct sk_buff *skb,
+				  const struct nf_hook_state *state);
+void rxe_input_routes_exit(void);
 
 /* net_route.c */
-enum rxe_route rxe_route_find(struct rxe_lane *lane, const struct rxe_burst *burst);
+void rxe_route_update(struct rxe_lane *lane, const struct rxe_burst *burst);
 void rxe_route_forget(struct rxe_route_cache *cache);
 
 /* net_rx.c */
@@ -80,6 +98,12 @@ void rxe_tx_exit(void);
 static inline const struct in6_addr *rxe_in6(const u8 *gid)
 {
 	return (const struct in6_addr *)gid;
+}
+
+/* RoCEv2 has no IPv4 options. */
+static inline bool rxe_is_plain_udp(const struct iphdr *ip)
+{
+	return ip->protocol == IPPROTO_UDP && ip->ihl == sizeof(*ip) / 4;
 }
 
 #endif /* RXE_NET_H */

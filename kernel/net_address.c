@@ -12,6 +12,14 @@
 static DEFINE_HASHTABLE(rxe_by_gid, 10);
 static DEFINE_HASHTABLE(rxe_by_interface, 8);
 static DEFINE_SPINLOCK(rxe_addresses_lock);
+unsigned int rxe_address_changes __read_mostly;
+
+/* Call with the lock held, after the change. */
+static void rxe_note_change(void)
+{
+	/* Pairs with rxe_route_refresh(): who sees the count sees the change. */
+	smp_store_release(&rxe_address_changes, rxe_address_changes + 1);
+}
 
 static u32 rxe_gid_key(const struct net *net, const struct in6_addr *gid)
 {
@@ -60,6 +68,7 @@ int rxe_add_gid(const struct ib_gid_attr *attr, void **context)
 	hash_add_rcu(rxe_by_gid, &address->by_gid, rxe_gid_key(dev->net, &address->gid));
 	hash_add_rcu(rxe_by_interface, &address->by_interface,
 		     rxe_interface_key(dev->net, ifindex));
+	rxe_note_change();
 	spin_unlock(&rxe_addresses_lock);
 	*context = address;
 	return 0;
@@ -75,6 +84,7 @@ int rxe_del_gid(const struct ib_gid_attr *attr, void **context)
 	spin_lock(&rxe_addresses_lock);
 	hash_del_rcu(&address->by_gid);
 	hash_del_rcu(&address->by_interface);
+	rxe_note_change();
 	spin_unlock(&rxe_addresses_lock);
 	kfree_rcu(address, rcu);
 	return 0;
@@ -95,8 +105,8 @@ static const struct rxe_address *rxe_interface_find(const struct net *net, int i
  * The interface decides a multicast or link-local address, and between devices
  * that have the same one.
  */
-const struct rxe_address *rxe_address_find(const struct net *net, const struct in6_addr *gid,
-					   int ifindex)
+inline const struct rxe_address *rxe_address_find(const struct net *net,
+						  const struct in6_addr *gid, int ifindex)
 {
 	bool ipv4 = ipv6_addr_v4mapped(gid);
 	struct rxe_address *address, *elsewhere = NULL;
@@ -112,6 +122,19 @@ const struct rxe_address *rxe_address_find(const struct net *net, const struct i
 		elsewhere = address;
 	}
 	return elsewhere && !rdma_link_local_addr(&elsewhere->gid) ? elsewhere : NULL;
+}
+
+/* The owner of the destination of @skb, which came in by @ifindex. */
+const struct rxe_address *rxe_addressee(const struct sk_buff *skb, const struct net *net,
+					int ifindex)
+{
+	struct in6_addr gid;
+
+	if (ip_hdr(skb)->version == 4)
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &gid);
+	else
+		gid = ipv6_hdr(skb)->daddr;
+	return rxe_address_find(net, &gid, ifindex);
 }
 
 static int rxe_path_set_source(struct rxe_dev *dev, const struct ib_gid_attr *attr,

@@ -41,6 +41,10 @@ static unsigned int rxe_take_if_ours(struct sk_buff *skb, const struct nf_hook_s
 
 	/* The ICRC covers all that the UDP checksum does, and the UDP length too. */
 	__skb_pull(skb, ip_size + sizeof(*udp));
+	if (likely(in_softirq())) {
+		rxe_rx_from_network(skb, state->net);
+		return NF_STOLEN;
+	}
 	/* Older kernels have bottom halves on when NFQUEUE hands a packet back. */
 	local_bh_disable();
 	rxe_rx_from_network(skb, state->net);
@@ -48,15 +52,15 @@ static unsigned int rxe_take_if_ours(struct sk_buff *skb, const struct nf_hook_s
 	return NF_STOLEN;
 }
 
-/* RoCEv2 has neither IPv4 options nor IPv6 extension headers. */
 static unsigned int rxe_ipv4_hook(void *unused, struct sk_buff *skb,
 				  const struct nf_hook_state *state)
 {
-	if (ip_hdr(skb)->protocol != IPPROTO_UDP || ip_hdrlen(skb) != sizeof(struct iphdr))
+	if (!rxe_is_plain_udp(ip_hdr(skb)))
 		return NF_ACCEPT;
 	return rxe_take_if_ours(skb, state, sizeof(struct iphdr), AF_INET);
 }
 
+/* RoCEv2 has no extension headers. */
 static unsigned int rxe_ipv6_hook(void *unused, struct sk_buff *skb,
 				  const struct nf_hook_state *state)
 {
@@ -67,6 +71,11 @@ static unsigned int rxe_ipv6_hook(void *unused, struct sk_buff *skb,
 
 static const struct nf_hook_ops rxe_hooks[] = {
 	{
+		.hook = rxe_input_route_hook,
+		.pf = NFPROTO_IPV4,
+		.hooknum = NF_INET_PRE_ROUTING,
+		.priority = NF_IP_PRI_LAST,
+	}, {
 		.hook = rxe_ipv4_hook,
 		.pf = NFPROTO_IPV4,
 		.hooknum = NF_INET_LOCAL_IN,
@@ -201,6 +210,7 @@ exit_tx:
 void rxe_net_exit(void)
 {
 	unregister_pernet_subsys(&rxe_namespace_ops);
+	rxe_input_routes_exit();
 	rxe_rx_exit();
 	rxe_tx_exit();
 }

@@ -57,47 +57,78 @@ static bool rxe_route_is_cached(const struct rxe_route_cache *cache, const struc
 {
 	const struct rxe_path *was = &cache->path, *is = &burst->path;
 
-	return cache->dst && cache->source_port == burst->source_port &&
+	return cache->address_changes == READ_ONCE(rxe_address_changes) &&
+	       cache->source_port == burst->source_port &&
 	       ipv6_addr_equal(rxe_in6(was->destination), rxe_in6(is->destination)) &&
 	       ipv6_addr_equal(rxe_in6(was->source), rxe_in6(is->source)) &&
 	       was->interface == is->interface && was->flow_label == is->flow_label &&
 	       was->traffic_class == is->traffic_class &&
-	       dst_check(cache->dst, cache->cookie);
+	       (cache->dst ? dst_check(cache->dst, cache->cookie) != NULL : cache->own_device);
 }
 
-static void rxe_route_refresh(struct rxe_lane *lane, const struct rxe_burst *burst, int ifindex)
+static void rxe_route_look_up(struct rxe_route_cache *cache, struct net *net,
+			      const struct rxe_burst *burst, int ifindex)
 {
-	struct rxe_route_cache *cache = &lane->route;
-
-	rxe_route_forget(cache);
-	cache->path = burst->path;
-	cache->source_port = burst->source_port;
 	cache->cookie = 0;
 	if (ipv6_addr_v4mapped(rxe_in6(burst->path.destination))) {
-		cache->dst = rxe_route4(lane->dev->net, burst, ifindex);
+		cache->dst = rxe_route4(net, burst, ifindex);
 		return;
 	}
-	cache->dst = rxe_route6(lane->dev->net, burst, ifindex);
+	cache->dst = rxe_route6(net, burst, ifindex);
 	if (cache->dst)
 		cache->cookie = rt6_get_cookie(container_of(cache->dst, struct rt6_info, dst));
 }
 
-/* For RXE_ROUTE_NETWORK, the route is left in lane->route. Call under RCU. */
-enum rxe_route rxe_route_find(struct rxe_lane *lane, const struct rxe_burst *burst)
+static noinline void rxe_route_measure(struct rxe_route_cache *cache)
+{
+	bool ipv4 = ipv6_addr_v4mapped(rxe_in6(cache->path.destination));
+	unsigned int ip = ipv4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr);
+
+	cache->measured_at = jiffies;
+	cache->max_packet = RXE_MAX_PACKET;
+	cache->link_headroom = 0;
+	if (cache->route != RXE_ROUTE_NETWORK)
+		return;
+	rcu_read_lock();
+	cache->max_packet = dst_mtu(cache->dst) - ip - sizeof(struct udphdr);
+	cache->link_headroom = LL_RESERVED_SPACE(cache->dst->dev) + cache->dst->header_len;
+	rcu_read_unlock();
+}
+
+static noinline void rxe_route_refresh(struct rxe_lane *lane, const struct rxe_burst *burst)
 {
 	const struct in6_addr *destination = rxe_in6(burst->path.destination);
+	struct rxe_route_cache *cache = &lane->route;
 	const struct rxe_address *owner;
 
+	rxe_route_forget(cache);
+	cache->path = burst->path;
+	cache->source_port = burst->source_port;
+	/* Pairs with rxe_note_change(). */
+	cache->address_changes = smp_load_acquire(&rxe_address_changes);
+
+	rcu_read_lock();
 	owner = rxe_address_find(lane->dev->net, destination, burst->path.interface);
 	if (owner && !ipv6_addr_equal(&owner->gid, destination))
 		owner = NULL;	/* multicast, which the IP layer both sends and loops back */
-	if (owner && owner->dev == lane->dev)
-		return RXE_ROUTE_LOCAL;
+	cache->own_device = owner && owner->dev == lane->dev;
 
 	/* Another of our devices is reached directly, unless routing rules say otherwise. */
+	if (!cache->own_device)
+		rxe_route_look_up(cache, lane->dev->net, burst, owner ? 0 : burst->path.interface);
+	if (owner && (!cache->dst || cache->dst->dev->flags & IFF_LOOPBACK))
+		cache->route = RXE_ROUTE_LOCAL;
+	else
+		cache->route = cache->dst ? RXE_ROUTE_NETWORK : RXE_ROUTE_NONE;
+	rcu_read_unlock();
+	rxe_route_measure(cache);
+}
+
+/* Brings lane->route up to date for @burst. */
+void rxe_route_update(struct rxe_lane *lane, const struct rxe_burst *burst)
+{
 	if (!rxe_route_is_cached(&lane->route, burst))
-		rxe_route_refresh(lane, burst, owner ? 0 : burst->path.interface);
-	if (owner && (!lane->route.dst || lane->route.dst->dev->flags & IFF_LOOPBACK))
-		return RXE_ROUTE_LOCAL;
-	return lane->route.dst ? RXE_ROUTE_NETWORK : RXE_ROUTE_NONE;
+		rxe_route_refresh(lane, burst);
+	else if (lane->route.measured_at != jiffies)
+		rxe_route_measure(&lane->route);
 }

@@ -13,7 +13,7 @@
 
 /* More than one round of the network can bring, so it is only reached in overload. */
 #define RXE_NETWORK_INBOX_LIMIT SZ_32M
-#define RXE_BYPASSES		32
+#define RXE_BYPASSES		64
 #define RXE_BYPASS_MAX_SIZE	512
 
 /* A burst that is being put together for the engine. */
@@ -131,21 +131,15 @@ static void rxe_batch_add(struct rxe_batch *batch, struct sk_buff *skb, u16 vlan
 	}
 }
 
-static const struct rxe_address *rxe_addressee(const struct sk_buff *skb)
+static const struct rxe_address *rxe_arrived_for(const struct sk_buff *skb)
 {
-	struct in6_addr gid;
-
-	if (ip_hdr(skb)->version == 4)
-		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &gid);
-	else
-		gid = ipv6_hdr(skb)->daddr;
-	return rxe_address_find(rxe_arrival(skb)->net, &gid, rxe_arrival(skb)->ifindex);
+	return rxe_addressee(skb, rxe_arrival(skb)->net, rxe_arrival(skb)->ifindex);
 }
 
 /* Consumes @skb. Call under RCU. */
 static void rxe_batch_take(struct rxe_batch *batch, struct sk_buff *skb)
 {
-	const struct rxe_address *address = rxe_addressee(skb);
+	const struct rxe_address *address = rxe_arrived_for(skb);
 
 	if (!address) {
 		kfree_skb_reason(skb, SKB_DROP_REASON_NO_SOCKET);
@@ -214,16 +208,28 @@ void rxe_inbox_drain(struct rxe_inbox *inbox)
 /* Returns whether it has delivered @skb. */
 static bool rxe_inbox_bypass(struct rxe_inbox *inbox, struct sk_buff *skb)
 {
-	struct rxe_batch *batch = this_cpu_read(rxe_batch);
 	unsigned int bypasses = READ_ONCE(inbox->bypasses);
+	const struct rxe_address *address;
+	struct rxe_datagram datagram;
 
-	/* A tc action can turn a packet round before its sender has returned. */
-	if (!bypasses || skb->len > RXE_BYPASS_MAX_SIZE ||
-	    !skb_queue_empty_lockless(&inbox->queue) || rxe_tx_is_sending())
+	if (!bypasses || skb->len > RXE_BYPASS_MAX_SIZE || skb_is_gso(skb))
 		return false;
+	/* A tc action can turn a packet round before its sender has returned. */
+	if (!skb_queue_empty_lockless(&inbox->queue) || rxe_tx_is_sending())
+		return false;
+	address = rxe_arrived_for(skb);
+	if (!address || !pskb_may_pull(skb, skb->len))
+		return false;
+
 	WRITE_ONCE(inbox->bypasses, bypasses - 1);
-	rxe_batch_take(batch, skb);
-	rxe_batch_deliver(batch);
+	datagram = (struct rxe_datagram) {
+		.network = skb_network_header(skb),
+		.data = skb->data,
+		.size = skb->len,
+		.vlan = address->vlan,
+	};
+	rxe_engine_receive(address->dev->engine, &datagram, 1);
+	napi_consume_skb(skb, 1);
 	return true;
 }
 
@@ -241,7 +247,7 @@ void rxe_rx_from_network(struct sk_buff *skb, const struct net *net)
 	if (rxe_inbox_bypass(inbox, skb) || rxe_inbox_add(inbox, skb, RXE_NETWORK_INBOX_LIMIT))
 		return;
 
-	address = rxe_addressee(skb);
+	address = rxe_arrived_for(skb);
 	if (address)
 		rxe_rx_refuse(address->dev, RXE_COUNT_drop_backlog, RXE_REASON_backlog_full);
 	kfree_skb_reason(skb, SKB_DROP_REASON_CPU_BACKLOG);

@@ -19,8 +19,8 @@ MODULE_PARM_DESC(bursts, "Use UDP segmentation offload; if off, send single pack
 
 #define RXE_IP_UDP_MAX		(sizeof(struct ipv6hdr) + sizeof(struct udphdr))
 #define RXE_LOOPBACK_LIMIT	SZ_4M
-/* A lone packet up to this size is copied, and holds no page of the pool. */
-#define RXE_COPY_BREAK		192
+/* A burst's first packet is often its only one. Up to this size, it needs no page of the pool. */
+#define RXE_IN_HEAD_MAX		512
 
 /* Packets of one size that lie back to back. It holds a reference to their page. */
 struct rxe_span {
@@ -35,10 +35,9 @@ struct rxe_sender {
 	struct rxe_pool pool;
 	struct dst_entry *dst;		/* NULL if it stays on this host */
 	unsigned int headroom;
-	unsigned int max_segments;	/* of one skb */
-	unsigned int max_bytes;
 	unsigned int span_count;
 	bool sending;			/* it is inside the network stack */
+	struct sk_buff *first;		/* has the first packet, if no span does */
 	struct rxe_span *newest;
 	struct rxe_span spans[RXE_MAX_BURST];
 };
@@ -53,30 +52,31 @@ static bool rxe_is_ipv4(const struct rxe_burst *burst)
 enum rxe_route rxe_host_burst_open(struct rxe_lane *lane, struct rxe_burst *burst)
 {
 	struct rxe_sender *sender = this_cpu_ptr(rxe_senders);
-	enum rxe_route route;
+	const struct rxe_route_cache *cache = &lane->route;
 
-	sender->dst = NULL;
+	rxe_route_update(lane, burst);
+	sender->dst = cache->route == RXE_ROUTE_NETWORK ? cache->dst : NULL;
 	sender->span_count = 0;
-	sender->headroom = RXE_IP_UDP_MAX;
-	sender->max_segments = RXE_MAX_BURST;
-	sender->max_bytes = UINT_MAX;
-	burst->max_packet = RXE_MAX_PACKET;
+	sender->headroom = cache->link_headroom + RXE_IP_UDP_MAX;
+	burst->max_packet = cache->max_packet;
+	return cache->route;
+}
 
-	rcu_read_lock();
-	route = rxe_route_find(lane, burst);
-	if (route == RXE_ROUTE_NETWORK) {
-		const struct net_device *netdev = lane->route.dst->dev;
-		unsigned int ip = rxe_is_ipv4(burst) ? sizeof(struct iphdr) : sizeof(struct ipv6hdr);
+/* From the caches that NIC drivers use, which are cheaper than the slab allocator. */
+static __always_inline struct sk_buff *rxe_skb_alloc(unsigned int headroom, unsigned int bytes)
+{
+	unsigned int room = headroom + bytes;
+	unsigned int size = SKB_DATA_ALIGN(room) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
+	struct sk_buff *skb;
+	void *head;
 
-		sender->dst = lane->route.dst;
-		sender->headroom += LL_RESERVED_SPACE(netdev) + sender->dst->header_len;
-		sender->max_segments = READ_ONCE(bursts) ? READ_ONCE(netdev->gso_max_segs) : 1;
-		sender->max_bytes = clamp(READ_ONCE(netdev->gso_max_size), MAX_HEADER + 0U,
-					  GSO_LEGACY_MAX_SIZE) - MAX_HEADER;
-		burst->max_packet = dst_mtu(sender->dst) - ip - sizeof(struct udphdr);
-	}
-	rcu_read_unlock();
-	return route;
+	head = size <= PAGE_SIZE ? napi_alloc_frag(size) : NULL;
+	skb = head ? napi_build_skb(head, size) : alloc_skb(room, GFP_ATOMIC | __GFP_NOWARN);
+	if (skb)
+		skb_reserve(skb, headroom);
+	else if (head)
+		skb_free_frag(head);
+	return skb;
 }
 
 static void *rxe_span_extend(struct rxe_sender *sender, u32 size)
@@ -99,12 +99,20 @@ static noinline void *rxe_span_begin(struct rxe_sender *sender, u32 size)
 	return rxe_span_extend(sender, size);
 }
 
+static noinline void *rxe_first_in_head(struct rxe_sender *sender, u32 size)
+{
+	sender->first = rxe_skb_alloc(sender->headroom, size);
+	return sender->first ? __skb_put(sender->first, size) : NULL;
+}
+
 void *rxe_host_burst_add(struct rxe_lane *lane, u32 size)
 {
 	struct rxe_sender *sender = this_cpu_ptr(rxe_senders);
 
 	if (sender->span_count && sender->newest->size == size && sender->pool.room >= size)
 		return rxe_span_extend(sender, size);
+	if (!sender->span_count && !sender->first && size <= RXE_IN_HEAD_MAX)
+		return rxe_first_in_head(sender, size);
 	return rxe_span_begin(sender, size);
 }
 
@@ -116,45 +124,37 @@ static void rxe_span_consume(struct rxe_span **span, unsigned int count)
 		++*span;
 }
 
-/* From the caches that NIC drivers use, which are cheaper than the slab allocator. */
-static struct sk_buff *rxe_skb_alloc(unsigned int room)
+/* How many packets of @size one skb may carry. */
+static unsigned int rxe_max_segments(const struct dst_entry *dst, unsigned int size)
 {
-	unsigned int size = SKB_DATA_ALIGN(room) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
-	struct sk_buff *skb;
-	void *head;
+	unsigned int bytes;
 
-	head = size <= PAGE_SIZE ? napi_alloc_frag(size) : NULL;
-	if (!head)
-		return alloc_skb(room, GFP_ATOMIC | __GFP_NOWARN);
-	skb = napi_build_skb(head, size);
-	if (!skb)
-		skb_free_frag(head);
-	return skb;
+	if (!dst)
+		return RXE_MAX_BURST;
+	if (!READ_ONCE(bursts))
+		return 1;
+	bytes = clamp(READ_ONCE(dst->dev->gso_max_size), MAX_HEADER + 0U, GSO_LEGACY_MAX_SIZE);
+	return max(min_t(u32, READ_ONCE(dst->dev->gso_max_segs), (bytes - MAX_HEADER) / size), 1U);
 }
 
 /*
  * Takes up to @limit packets from *@span on. Segmentation needs them equal in
  * size, but for a shorter last one. Their number is left in gso_segs.
  */
-static struct sk_buff *rxe_skb_take(const struct rxe_sender *sender, struct rxe_span **span,
+static struct sk_buff *rxe_skb_take(struct rxe_sender *sender, struct rxe_span **span,
 				    unsigned int limit)
 {
-	unsigned int size = (*span)->size, count = 0;
-	struct sk_buff *skb;
-	bool copy;
+	struct sk_buff *skb = sender->first ?: rxe_skb_alloc(sender->headroom, 0);
+	unsigned int size, count;
 
-	if (limit > 1)
-		limit = max(min3(limit, sender->max_segments, sender->max_bytes / size), 1U);
-	copy = limit == 1 && size <= RXE_COPY_BREAK;
-	skb = rxe_skb_alloc(sender->headroom + (copy ? size : 0));
 	if (!skb)
 		return NULL;
-	skb_reserve(skb, sender->headroom);
+	count = sender->first ? 1 : 0;
+	size = sender->first ? skb->len : (*span)->size;
+	sender->first = NULL;
+	if (limit > 1)
+		limit = min(limit, rxe_max_segments(sender->dst, size));
 
-	if (copy) {
-		skb_put_data(skb, (*span)->data, size);
-		rxe_span_consume(span, ++count);
-	}
 	while (count < limit && (*span)->size <= size &&
 	       skb_shinfo(skb)->nr_frags < MAX_SKB_FRAGS) {
 		struct rxe_span *from = *span;
@@ -290,6 +290,10 @@ u32 rxe_host_burst_send(struct rxe_lane *lane, const struct rxe_burst *burst, u3
 	sender->sending = false;
 	rcu_read_unlock();
 
+	if (sender->first) {
+		consume_skb(sender->first);
+		sender->first = NULL;
+	}
 	while (sender->span_count)
 		put_page(sender->spans[--sender->span_count].page);
 	return sent;

@@ -70,6 +70,7 @@
 	X(wrong_qkey, drop_qkey, "wrong Q_Key")							\
 	X(no_receive, drop_no_receive, "no receive is posted")					\
 	X(backlog_full, drop_backlog, "too many packets are waiting")				\
+	X(no_memory, drop_backlog, "no memory to keep the packet or its reply")			\
 	X(stale_response, drop_stale, "response to no outstanding request")			\
 	X(stale_request, drop_stale, "duplicate is no longer in the replay cache")		\
 	X(broken_message, drop_stale, "an earlier packet of the message was lost")		\

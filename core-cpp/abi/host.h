@@ -15,7 +15,9 @@ extern "C" {
 
 /* Memory, time and chance */
 
-/* Sleeps. Zeroed, aligned to 64 if the size is a power of two, charged to the caller. */
+/* Allocations share no cache line, and are aligned to 64 if their size is a power of two. */
+
+/* Sleeps. Zeroed, and charged to the caller. */
 void *rxe_host_alloc(__u64 size);
 /* Atomic. Not zeroed. */
 void *rxe_host_alloc_atomic(__u64 size);
@@ -28,6 +30,10 @@ __u64 rxe_host_now(void);
 __u64 rxe_host_random(void);
 
 /* Contexts and locks */
+
+/* Any. How many CPUs there can be, and which of them the caller was just on. */
+__u32 rxe_host_cpus(void);
+__u32 rxe_host_cpu(void);
 
 /* Enter and leave the Atomic context from one that Sleeps. */
 void rxe_host_atomic_begin(void);

@@ -34,7 +34,7 @@ bool Slots::init(u32 capacity)
     for (u64& secret : secrets_)
         secret = rxe_host_random();
     capacity_ = capacity;
-    return chunks_.allocate(capacity / slots_per_chunk);
+    return chunks_.allocate(capacity / slots_per_chunk) && seats_.allocate(std::bit_ceil(rxe_host_cpus()));
 }
 
 u32 Slots::scramble(u32 plain) const
@@ -107,10 +107,11 @@ u32 Slots::reserve()
     return number;
 }
 
-void Slots::publish(u32 number, void* object)
+void Slots::publish(u32 number, void* object, Asked asked)
 {
     Slot& slot = at(index_of(number));
     slot.object = object;
+    slot.asked.store(asked, std::memory_order_relaxed);
     slot.number.store(number);
 }
 
@@ -119,7 +120,7 @@ void Slots::remove(u32 number)
     const u32 index = index_of(number);
     Slot& slot = at(index);
     slot.number.store(0);
-    while (slot.references.load() != 0)
+    while (references_to(slot) != 0)
         rxe_host_pause();
 
     const Guard guard(lock_);
@@ -127,24 +128,48 @@ void Slots::remove(u32 number)
     newest_free_ = index;
 }
 
-Slots::Slot* Slots::find(u32 number) const
+u32 Slots::references_to(const Slot& slot) const
 {
-    if (is_reserved(number))
-        return nullptr;
+    u32 count = slot.references.load();
+    if (slot.asked.load(std::memory_order_relaxed) == Asked::rarely)
+        for (const Seat& seat : std::span(seats_.data(), seats_.size()))
+            count += seat.slot.load() == &slot ? seat.references.load() : 0;
+    return count;
+}
+
+// Testing the number here keeps a flood of stale ones from holding up remove().
+[[gnu::noinline]] Slots::Slot* Slots::search(u32 number) const
+{
     const u32 index = index_of(number);
     Slot* chunk = chunks_[index / slots_per_chunk].load(std::memory_order_acquire);
-    if (!chunk)
-        return nullptr;
-    Slot& slot = chunk[index % slots_per_chunk];
-    // The first test keeps a flood of stale numbers from holding up remove(). The second is the one that
-    // counts: either remove() sees the reference, or we see the number gone.
-    if (slot.number.load(std::memory_order_relaxed) != number)
-        return nullptr;
-    slot.references.fetch_add(1);
-    if (slot.number.load() == number)
-        return &slot;
-    slot.references.fetch_sub(1);
-    return nullptr;
+    Slot* slot = chunk ? &chunk[index % slots_per_chunk] : nullptr;
+    return slot && slot->number.load() == number ? slot : nullptr;
+}
+
+Slots::Reference Slots::find(u32 number) const
+{
+    if (is_reserved(number))
+        return {};
+    Seat& seat = seats_[rxe_host_cpu()];
+    Slot* slot = seat.slot.load();
+    if (!slot || slot->number.load() != number)
+        slot = search(number);
+    if (!slot)
+        return {};
+
+    std::atomic<u32>* count = &seat.references;
+    if (u32 vacant = 0; slot->asked.load(std::memory_order_relaxed) == Asked::often ||
+                        !count->compare_exchange_strong(vacant, 1)) {
+        count = &slot->references;
+        count->fetch_add(1);
+    } else if (seat.slot.load() != slot) {
+        seat.slot.store(slot);
+    }
+    // Either remove() sees the reference, or we see the number gone.
+    if (slot->number.load() == number)
+        return {slot, count};
+    count->fetch_sub(1);
+    return {};
 }
 
 } // namespace rxe

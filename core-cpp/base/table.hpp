@@ -4,6 +4,9 @@
 // A number is a slot's index and generation under a permutation that is secret to the table, so it is hard
 // to guess and a stale one finds nothing. Slots are never freed while the table lives, which lets a lookup
 // do without any lock.
+//
+// CPUs that use one object would all write its count of references. So each CPU has a seat, which stands for
+// one reference to any slot, and spares it the search when it wants that slot again.
 #pragma once
 
 #include "base/numbers.hpp"
@@ -14,13 +17,23 @@ namespace rxe {
 
 class Slots : Immovable {
 public:
+    // How often an object is asked whether it is still referred to. Asking looks at every CPU's seat, so the
+    // references to one that is asked often are all counted in its slot.
+    enum class Asked : u8 { rarely, often };
+
     // A cache line each, so that CPUs using different objects share nothing.
     struct alignas(64) Slot {
         std::atomic<u32> references;
         std::atomic<u32> number; // 0 while nothing is published
+        std::atomic<Asked> asked;
         void* object;
         u32 generation;
         u32 next_free;
+    };
+
+    struct Reference {
+        Slot* slot = nullptr;
+        std::atomic<u32>* count = nullptr; // the slot's or a seat's
     };
 
     ~Slots();
@@ -29,18 +42,25 @@ public:
     [[nodiscard]] bool init(u32 capacity);
     // Returns a number that is not 0, 1 or 0xffffff; or 0 if there is no room.
     u32 reserve();
-    void publish(u32 number, void* object);
+    void publish(u32 number, void* object, Asked asked);
     // Returns once no reference to the object is left.
     void remove(u32 number);
 
-    // Returns the slot with one more reference, or null.
-    Slot* find(u32 number) const;
+    // Takes a reference, unless the number names nothing.
+    Reference find(u32 number) const;
+    u32 references_to(const Slot& slot) const;
 
 private:
+    struct alignas(64) Seat {
+        std::atomic<u32> references; // 0 or 1
+        std::atomic<Slot*> slot;     // stays when the seat is left
+    };
+
     static constexpr u32 slots_per_chunk = 64;
     // A freed slot waits behind this many others, so that numbers are not soon reused.
     static constexpr u32 quarantine = 1024;
 
+    Slot* search(u32 number) const;
     u32 take_index();
     bool add_chunk(u32 index);
     Slot& at(u32 index) const;
@@ -50,6 +70,7 @@ private:
     std::array<u64, 4> secrets_{};
     u32 capacity_ = 0;
     Array<std::atomic<Slot*>> chunks_;
+    Array<Seat> seats_;
 
     Lock lock_{RXE_LOCK_TABLE};
     u32 never_used_ = 0; // the first such index
@@ -63,28 +84,28 @@ template <typename T>
 class Ref {
 public:
     Ref() = default;
-    explicit Ref(Slots::Slot* slot) : slot_(slot) {}
-    Ref(Ref&& other) noexcept : slot_(std::exchange(other.slot_, nullptr)) {}
+    explicit Ref(Slots::Reference held) : held_(held) {}
+    Ref(Ref&& other) noexcept : held_(std::exchange(other.held_, {})) {}
     Ref& operator=(Ref&& other) noexcept
     {
-        std::swap(slot_, other.slot_);
+        std::swap(held_, other.held_);
         return *this;
     }
     ~Ref() { reset(); }
 
     void reset()
     {
-        if (slot_)
-            std::exchange(slot_, nullptr)->references.fetch_sub(1);
+        if (std::exchange(held_.slot, nullptr))
+            held_.count->fetch_sub(1);
     }
 
-    explicit operator bool() const { return slot_ != nullptr; }
-    T& operator*() const { return *static_cast<T*>(slot_->object); }
+    explicit operator bool() const { return held_.slot != nullptr; }
+    T& operator*() const { return *static_cast<T*>(held_.slot->object); }
     T* operator->() const { return &**this; }
-    bool is_only_reference() const { return slot_->references.load() == 1; }
+    const Slots::Slot& slot() const { return *held_.slot; }
 
 private:
-    Slots::Slot* slot_ = nullptr;
+    Slots::Reference held_;
 };
 
 template <typename T>
@@ -94,8 +115,12 @@ public:
     using Slots::remove;
     using Slots::reserve;
 
-    void publish(u32 number, T& object) { Slots::publish(number, &object); }
+    void publish(u32 number, T& object, Asked asked = Asked::rarely)
+    {
+        Slots::publish(number, &object, asked);
+    }
     Ref<T> find(u32 number) const { return Ref<T>(Slots::find(number)); }
+    bool is_only_reference(const Ref<T>& ref) const { return references_to(ref.slot()) == 1; }
 };
 
 } // namespace rxe

@@ -67,7 +67,9 @@ Errno Device::create_grant(Grant::Kind kind, Domain domain, Rights rights, const
     if (index == 0)
         return -ENOMEM;
     grant->set_key(Key(index << 8).with_tag_of(Key(rxe_host_random())));
-    resources_.keys.publish(index, *grant);
+    // Work requests change the terms of all but plain regions.
+    resources_.keys.publish(index, *grant,
+                            kind == Grant::Kind::region ? Slots::Asked::rarely : Slots::Asked::often);
     out = grant.release();
     return 0;
 }

@@ -68,12 +68,6 @@ Errno QueuePair::modify(const rxe_qp_attributes& attributes, u32 mask)
 {
     if (const Errno error = check_attribute_values(attributes, mask))
         return error;
-    // Allocated before the lane is seized. They leave with the storage that they replace.
-    Fifo<Requester::Question> questions;
-    Fifo<Replies::Reply> replies;
-    if (!questions.allocate((mask & RXE_QP_MAX_READS) != 0 ? attributes.max_reads : 0) ||
-        !replies.allocate((mask & RXE_QP_MAX_PEER_READS) != 0 ? attributes.max_peer_reads : 0))
-        return -ENOMEM;
 
     const Seizure seizure(*this);
     const rxe_qp_state from = endpoint_.state();
@@ -82,10 +76,6 @@ Errno QueuePair::modify(const rxe_qp_attributes& attributes, u32 mask)
         return error;
 
     apply(attributes, mask);
-    if ((mask & RXE_QP_MAX_READS) != 0)
-        requester_.use_storage(questions);
-    if ((mask & RXE_QP_MAX_PEER_READS) != 0)
-        responder_.replies().use_storage(replies);
     if (from == RXE_QPS_SQE && to == RXE_QPS_RTS)
         requester_.resume_after_flush();
     draining_ = from == RXE_QPS_RTS && to == RXE_QPS_SQD;

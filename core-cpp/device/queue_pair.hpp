@@ -60,6 +60,7 @@ private:
     void take_run(Turn& turn, Arrivals& arrivals);
     bool take_turn(bool doorbell);
     bool finish_turn(Turn& turn, bool doorbell);
+    void wind_down(Turn& turn);
     void leave(bool unfinished);
     bool drain_backlog(Turn& turn);
     bool dispatch(Turn& turn, const Packet& packet);

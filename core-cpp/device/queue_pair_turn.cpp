@@ -60,7 +60,7 @@ void QueuePair::receive_from(Simd& simd, Feed feed)
     bool unfinished = false;
     {
         RXE_NOT_ZEROED Turn turn(endpoint_, simd);
-        bool flowing = drain_backlog(turn);
+        bool flowing = !backlog_.front() || drain_backlog(turn);
         feed([&](const Packet& packet) -> Turn* {
             turn.run = 0;
             flowing = flowing && dispatch(turn, packet);
@@ -121,12 +121,21 @@ bool QueuePair::take_turn(bool doorbell)
     return finish_turn(turn, doorbell && !has_backlog);
 }
 
-bool QueuePair::finish_turn(Turn& turn, bool doorbell)
+[[gnu::always_inline]] inline bool QueuePair::finish_turn(Turn& turn, bool doorbell)
 {
-    if (endpoint_.state() != RXE_QPS_ERROR)
+    if (!responder_.settled(turn) && endpoint_.state() != RXE_QPS_ERROR)
         responder_.settle(turn);
-    if (takes_sends() && endpoint_.state() < RXE_QPS_SQE)
+    if (takes_sends() && endpoint_.state() < RXE_QPS_SQE && !requester_.idle())
         requester_.work(turn, doorbell);
+    if (endpoint_.state() > RXE_QPS_RTS)
+        wind_down(turn);
+    arm_timer(turn.now);
+    return turn.unfinished;
+}
+
+// In the states in which no send starts.
+[[gnu::noinline]] void QueuePair::wind_down(Turn& turn)
+{
     if (draining_ && endpoint_.state() == RXE_QPS_SQD && requester_.drained()) {
         draining_ = false;
         if (endpoint_.attributes.notify_drained)
@@ -136,8 +145,6 @@ bool QueuePair::finish_turn(Turn& turn, bool doorbell)
         requester_.flush(turn);
     if (endpoint_.state() == RXE_QPS_ERROR)
         flush_receives(turn);
-    arm_timer(turn.now);
-    return turn.unfinished;
 }
 
 // The worker is asked for while the lane is still ours, so that none is asked for after stop().

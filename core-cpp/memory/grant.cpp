@@ -76,7 +76,7 @@ Reason Grant::close(const Ref<Grant>& self)
     if (state_.load() == State::invalid)
         return Reason::none;
     state_.store(State::closing);
-    if (!self.is_only_reference())
+    if (!table_.is_only_reference(self))
         return Reason::busy;
     detach_from_region();
     state_.store(State::invalid);
@@ -208,7 +208,7 @@ Errno Grant::set_terms(Domain domain, Rights rights, const rxe_memory& memory)
             return -EBUSY;
         state_.store(State::changing);
         // A region that is being created is not in the table yet.
-        if (!self || self.is_only_reference()) {
+        if (!self || table_.is_only_reference(self)) {
             domain_ = domain;
             open(rights, memory);
             return 0;

@@ -56,7 +56,7 @@ void SendQueue::copy_in(const u8* element, SendWqe& wqe) const
     const auto* entry = reinterpret_cast<const rxe_send_entry*>(element);
     rxe_payload_info payload;
     copy_once(&payload, &entry->payload, sizeof payload);
-    copy_once(&wqe.request, &entry->request, sizeof wqe.request);
+    copy_once(wqe.request, entry->request);
     wqe.is_inline = carries_inline(wqe.request, payload);
     wqe.length = 0;
     wqe.segment_count = 0;
@@ -74,7 +74,9 @@ void SendQueue::copy_in(const u8* element, SendWqe& wqe) const
     } else {
         // The stock provider's own sum can be wrong.
         wqe.segment_count = payload.segments;
-        copy_once(&wqe + 1, entry + 1, u64{payload.segments} * segment_size);
+        const auto* segments = reinterpret_cast<const rxe_segment*>(entry + 1);
+        for (u32 n = 0; n < payload.segments; ++n)
+            copy_once(reinterpret_cast<rxe_segment*>(&wqe + 1)[n], segments[n]);
         if (const u64 length = total_length(wqe.segments()); length <= RXE_MAX_MESSAGE)
             wqe.length = length;
         else

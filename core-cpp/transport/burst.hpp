@@ -12,6 +12,8 @@ class Burst : Immovable {
 public:
     Burst(Endpoint& endpoint, Turn& turn, const rxe_path& path);
 
+    // An unreliable service's is as it was given.
+    const rxe_path& path() const { return burst_.path; }
     u32 size() const { return count_; }
     bool full() const { return count_ == RXE_MAX_BURST; }
 

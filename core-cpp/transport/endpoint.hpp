@@ -68,6 +68,7 @@ class HeldCompletions {
 public:
     HeldCompletions() {} // NOLINT(modernize-use-equals-default): that would construct every slot
 
+    bool empty() const { return size_ == 0; }
     bool full() const { return size_ == capacity; }
     Completion& add()
     {

@@ -43,12 +43,6 @@ void send_cnp(Endpoint& endpoint, Turn& turn)
         endpoint.count(RXE_COUNT_cnp_sent);
 }
 
-void Replies::use_storage(Fifo<Reply>& replies)
-{
-    replies_.adopt(replies);
-    reset();
-}
-
 void Replies::reset()
 {
     replies_.clear();
@@ -60,7 +54,7 @@ void Replies::reset()
 void Replies::add(const Packet& request, u32 packets, u64 value)
 {
     RXE_ASSERT(has_room());
-    if (replies_.full()) {
+    if (full()) {
         replies_.pop();
         first_pending_ -= first_pending_ != 0 ? 1 : 0;
     }

@@ -4,6 +4,7 @@
 // A duplicate READ is served again from memory. Anything else is answered from here, and never runs twice.
 #pragma once
 
+#include "base/fifo.hpp"
 #include "transport/burst.hpp"
 
 namespace rxe {
@@ -35,13 +36,14 @@ public:
 
     explicit Replies(Endpoint& endpoint) : endpoint_(endpoint) {}
 
-    void use_storage(Fifo<Reply>& replies);
     void reset();
 
     bool idle() const { return first_pending_ == replies_.size(); }
     Time deadline() const { return idle() ? never : pause_.deadline(); }
     // A peer that keeps to max_dest_rd_atomic never needs the place of an unanswered request.
-    bool has_room() const { return !replies_.full() || (!replies_.empty() && replies_[0].answered); }
+    bool has_room() const { return !full() || (limit() != 0 && replies_[0].answered); }
+    // Fails for lack of memory. The next add() needs none.
+    [[nodiscard]] bool reserve() { return full() || replies_.reserve(); }
 
     // For a request that has been executed. `value` is what an atomic found.
     void add(const Packet& request, u32 packets, u64 value = 0);
@@ -52,6 +54,8 @@ public:
     Failure send(Turn& turn, u32 msn);
 
 private:
+    u32 limit() const { return endpoint_.attributes.max_peer_reads; }
+    bool full() const { return replies_.size() >= limit(); }
     Failure send_burst(Turn& turn, u32 msn);
     Reason add_packets(Turn& turn, Burst& burst, Reply& reply, u32 msn);
     Reason add_read_packets(Turn& turn, Burst& burst, Reply& reply, Headers& headers);

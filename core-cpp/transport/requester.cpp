@@ -61,7 +61,8 @@ void Requester::work(Turn& turn, bool doorbell)
     check_timer(turn.now);
     if (!doorbell || !should_hold_doorbell(turn.now))
         transmit(turn);
-    retire(turn);
+    if (failure_ || oldest_is_answered())
+        retire(turn);
 }
 
 void Requester::fetch()
@@ -167,9 +168,9 @@ bool Requester::retire(Turn& turn)
                 fail_now(*failure_);
             return true;
         }
-        const SendWqe& wqe = queue_[oldest];
-        if (oldest == started_ || wqe.end_packet() > unanswered_)
+        if (!oldest_is_answered())
             return true;
+        const SendWqe& wqe = queue_[oldest];
         if (wqe.request.opcode == RXE_WR_READ_INV) {
             turn.lease.release();
             const Reason reason = Grant::invalidate(endpoint_.device.keys, Key(wqe.segments()[0].key),

@@ -10,6 +10,7 @@
 
 #include <optional>
 
+#include "base/fifo.hpp"
 #include "transport/burst.hpp"
 #include "transport/congestion.hpp"
 #include "transport/doorbell_batch.hpp"
@@ -20,16 +21,6 @@ namespace rxe {
 
 class Requester : Immovable {
 public:
-    // A request that awaits responses: an atomic, a FLUSH, or one piece of a READ. A retry keeps to the
-    // original piece, because a responder serves a duplicate only from within the request that it has seen.
-    struct Question {
-        u64 first_packet;
-        u32 packets;
-        u32 wqe;
-
-        u64 end_packet() const { return first_packet + packets; }
-    };
-
     Requester(Endpoint& endpoint, const rxe_qp_config& config);
 
     SendQueue& queue() { return queue_; }
@@ -39,7 +30,7 @@ public:
     void reset();
     void discard_posted();
     void set_psn(Psn first);
-    void use_storage(Fifo<Question>& questions) { questions_.adopt(questions); }
+    bool idle() const { return queue_.empty() && pause_.deadline() == never; }
     void work(Turn& turn, bool doorbell);
     void flush(Turn& turn);
     void resume_after_flush();
@@ -56,6 +47,16 @@ public:
     void on_peer_request() { doorbells_.on_peer_request(); }
 
 private:
+    // A request that awaits responses: an atomic, a FLUSH, or one piece of a READ. A retry keeps to the
+    // original piece, because a responder serves a duplicate only from within the request that it has seen.
+    struct Question {
+        u64 first_packet;
+        u32 packets;
+        u32 wqe;
+
+        u64 end_packet() const { return first_packet + packets; }
+    };
+
     struct Failure {
         u32 wqe;
         rxe_wc_status status;
@@ -75,11 +76,16 @@ private:
     void fail_in_order(const Failure& failure);
     void fail_now(const Failure& failure);
     bool is_signalled(const SendWqe& wqe) const { return signal_all_ || wqe.has(RXE_WR_SIGNALED); }
+    bool oldest_is_answered() const
+    {
+        return queue_.retired() != started_ && queue_[queue_.retired()].end_packet() <= unanswered_;
+    }
     u32 wqe_with(u64 packet) const;
     Psn psn_of(u64 packet) const { return Psn(first_psn_ + packet); }
 
     // requester_transmit.cpp
     void transmit(Turn& turn);
+    bool all_is_sent() const { return next_ == numbered_ && started_ == queue_.fetched() && !more_to_fetch_; }
     SendWqe* wqe_at_cursor(Turn& turn);
     bool send_burst(Turn& turn, SendWqe* wqe);
     Reason add_message_packets(Turn& turn, Burst& burst, const SendWqe& wqe);

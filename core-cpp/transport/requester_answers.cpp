@@ -148,7 +148,7 @@ void Requester::advance_to(Turn& turn, u64 end)
         window_.on_loss(unanswered_, sent_, round_trip_);
         gap_ = next_ <= unanswered_ ? unanswered_ : gap_;
     }
-    if (queue_[queue_.retired()].end_packet() <= unanswered_)
+    if (oldest_is_answered())
         retire(turn);
     if (next_ < unanswered_)
         seek(unanswered_);

@@ -75,18 +75,17 @@ u32 Requester::size_of_next_question(const SendWqe& wqe)
 bool Requester::send_burst(Turn& turn, SendWqe* wqe)
 {
     const bool datagrams = endpoint_.service == Service::ud;
-    const rxe_path path = datagrams ? wqe->path() : endpoint_.attributes.path;
     const u64 first = next_;
-    RXE_NOT_ZEROED Burst burst(endpoint_, turn, path);
+    RXE_NOT_ZEROED Burst burst(endpoint_, turn, datagrams ? wqe->path() : endpoint_.attributes.path);
     Reason reason = Reason::none;
     // A request for several packets ends the burst, so that its nth packet is number first + n.
-    while (wqe && (!datagrams || same_path(wqe->path(), path))) {
+    while (wqe && (!datagrams || same_path(wqe->path(), burst.path()))) {
         reason = kind_of(*wqe).shape == WorkKind::Shape::question
                      ? add_question(turn, burst, *wqe, size_of_next_question(*wqe))
                      : add_message_packets(turn, burst, *wqe);
         if (failed(reason) || burst.full() || next_ != first + burst.size())
             break;
-        wqe = wqe_at_cursor(turn);
+        wqe = all_is_sent() ? nullptr : wqe_at_cursor(turn);
     }
 
     if (const u32 taken = burst.send(); taken < burst.size()) {
@@ -139,6 +138,9 @@ Reason Requester::add_message_packets(Turn& turn, Burst& burst, const SendWqe& w
 
 Reason Requester::add_question(Turn& turn, Burst& burst, const SendWqe& wqe, u32 packets)
 {
+    const bool is_new = questions_.empty() || next_ >= questions_.newest().end_packet();
+    if (is_new && !questions_.reserve())
+        return Reason::no_buffer;
     Headers headers = headers_of(endpoint_, wqe);
     headers.opcode = opcode_of(endpoint_.service, kind_of(wqe).codes.only);
     headers.ack_request = true;
@@ -153,7 +155,7 @@ Reason Requester::add_question(Turn& turn, Burst& burst, const SendWqe& wqe, u32
         return reason;
     if (uses_in_tree_icrc_)
         burst.use_in_tree_icrc();
-    if (questions_.empty() || next_ >= questions_.newest().end_packet())
+    if (is_new)
         questions_.push({next_, packets, cursor_});
     next_ += packets;
     return Reason::none;

@@ -95,7 +95,9 @@ void Responder::accept_out_of_order(const Packet& request)
 
 void Responder::refuse(Turn& turn, const Verdict& verdict)
 {
-    if (endpoint_.reliable() && verdict.reason == Reason::no_receive) {
+    if (verdict.reason == Reason::no_memory) { // as good as lost
+        endpoint_.refuse(verdict.reason);
+    } else if (endpoint_.reliable() && verdict.reason == Reason::no_receive) {
         endpoint_.count(RXE_COUNT_send_rnr_err);
         owed_ = Syndrome::not_ready(endpoint_.attributes.min_rnr_timer);
         gap_reported_ = true;

@@ -28,6 +28,10 @@ public:
     void accept_run(u32 count, bool ack_request);
     // Sends what is owed, with one ACK for all requests since the last, and then publishes completions.
     void settle(Turn& turn);
+    bool settled(const Turn& turn) const
+    {
+        return !owed_ && !fatal_ && replies_.idle() && turn.received.empty();
+    }
     void on_congestion_mark(Turn& turn);
 
 private:

@@ -51,6 +51,8 @@ Responder::Verdict Responder::execute(Turn& turn, const Packet& request)
         return execute_write(turn, request, who);
     if (!replies_.has_room())
         return {Reason::too_many_reads};
+    if (!replies_.reserve())
+        return {Reason::no_memory};
     if (operation == Operation::read)
         return execute_read(turn, request, who);
     return operation == Operation::flush ? execute_flush(turn, request, who)

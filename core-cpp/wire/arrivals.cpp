@@ -39,14 +39,13 @@ void Arrivals::account_for_front()
                               packet_.psn.value(), packet_.payload.size());
 }
 
-[[gnu::flatten]] void Arrivals::pop()
+[[gnu::flatten]] void Arrivals::take_next()
 {
-    const Network previous(*next_++);
-    is_successor_ = !empty() && Network(*next_).same_flow_as(previous) && parse_successor(*next_, packet_) &&
+    is_successor_ = Network(*next_).same_flow_as(Network(next_[-1])) && parse_successor(*next_, packet_) &&
                     icrc_matches(*next_);
     if (is_successor_)
         account_for_front();
-    else if (!empty())
+    else
         skip_unsound();
 }
 

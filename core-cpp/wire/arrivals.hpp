@@ -17,9 +17,15 @@ public:
     const Packet& front() const { return packet_; }
     // Whether front() is the successor of the packet before it, from the same sender. See parse_successor().
     bool front_is_successor() const { return is_successor_; }
-    void pop();
+    void pop()
+    {
+        is_successor_ = false;
+        if (++next_ != end_)
+            take_next();
+    }
 
 private:
+    void take_next();
     void skip_unsound();
     void account_for_front();
     bool icrc_matches(const rxe_datagram& datagram);

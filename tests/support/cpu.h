@@ -9,6 +9,10 @@ namespace native {
 enum class Context { sleeps, atomic, any };
 
 struct Cpu {
+    // Threads beyond these share a number, as a task does that moves between CPUs.
+    static constexpr u32 count = 3;
+
+    u32 number = 0;
     Context context = Context::sleeps;
     std::vector<rxe_lock_class> locks;
     bool in_simd = false;

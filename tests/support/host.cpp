@@ -144,6 +144,16 @@ u64 rxe_host_random()
     return world().entropy();
 }
 
+u32 rxe_host_cpus()
+{
+    return Cpu::count;
+}
+
+u32 rxe_host_cpu()
+{
+    return this_cpu().number;
+}
+
 void rxe_host_atomic_begin()
 {
     require_sleeps(__func__);

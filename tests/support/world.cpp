@@ -50,7 +50,8 @@ const std::vector<rxe_simd>& simd_levels()
 
 Cpu& this_cpu()
 {
-    thread_local Cpu cpu;
+    static std::atomic<u32> threads;
+    thread_local Cpu cpu{.number = threads.fetch_add(1, std::memory_order_relaxed) % Cpu::count};
     return cpu;
 }
 
@@ -161,6 +162,7 @@ void World::let_another_cpu_run()
         return;
     Cpu interrupted = std::exchange(this_cpu(), Cpu{});
     this_cpu().interrupting = true;
+    this_cpu().number = (interrupted.number + 1) % Cpu::count;
     another_cpu();
     this_cpu() = std::move(interrupted);
 }

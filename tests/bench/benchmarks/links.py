@@ -81,7 +81,7 @@ CASES = {
         count=12,
         tcp_seconds=2,
     ),
-    "latency": Case(Target(0.55, "in-tree", at_most=True), "latency", size=64, count=500),
+    "latency": Case(Target(0.55, "in-tree", at_most=True), "latency", size=64, count=500, runs=5),
     # Long, because the server's report can keep the client from its last completion for a 3 ms time slice.
     "rate": Case(Target(3, "in-tree"), "message_rate", size=64, count=25000),
 }
