@@ -78,6 +78,10 @@ endforeach()
 objects(thread-cases threads/*.cpp -O0 ${tsan})
 program(threads tsan thread-cases engine-tsan GTest::gtest_main)
 
+# It brings its own runtime for the instrumented engine.
+objects(sharing-cases sharing/*.cpp -O0)
+program(sharing fast sharing-cases engine-tsan GTest::gtest_main)
+
 objects(benchmarks bench/native/*.cpp -O2)
 program(bench fast benchmarks engine-release benchmark::benchmark)
 

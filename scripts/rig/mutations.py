@@ -31,7 +31,7 @@ MUTATIONS = {
     "rights": Mutation("memory/grant.cpp", "if (!rights_.covers(wanted))", "if (false)"),
     "protection-domain": Mutation("memory/grant.cpp", "who.domain != domain_) // C10-56", "false) //"),
     "key-tag": Mutation("memory/grant.cpp", "key != this->key()", "key.index() != this->key().index()"),
-    "invalidation-waits": Mutation("memory/grant.cpp", "if (!self.is_only_reference())", "if (false)"),
+    "invalidation-waits": Mutation("memory/grant.cpp", "if (!table_.is_only_reference(self))", "if (false)"),
     "replay-cache": Mutation("transport/replies.cpp", "reply.address_or_value = value;", ""),
     "psn-comparison": Mutation("base/numbers.hpp", "since(other) >= 0x800000", "since(other) >= 0xffffff"),
     "ack-is-no-answer": Mutation(

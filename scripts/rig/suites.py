@@ -124,7 +124,7 @@ def native(name: str, program: str, *arguments: str, reports: bool = False) -> S
 
 
 def native_suites() -> Iterator[Suite]:
-    for name in ("unit", "threads"):
+    for name in ("unit", "threads", "sharing"):
         yield native(name, name, name, f"--gtest_output=xml:{junit_file(f'native-{name}')}", reports=True)
     yield native("sim", "sim-asan", "sim-asan", "--count", "1500")
     for name in FUZZERS:

@@ -157,6 +157,7 @@ def test_transfer_survives_a_bond_failover(lab):
 
 
 def test_routed_path(lab):
+    """The router has a link of its own, which must leave others' packets alone."""
     router, pair = lab.host(), Pair(lab.host(), lab.host())
     router.run("sysctl net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1")
     for subnet, host in enumerate(pair.hosts):
@@ -165,11 +166,29 @@ def test_routed_path(lab):
         host.configure("eth0", 1, subnet)
         host.ip(f"route add default via {router.ipv4}", f"route add ::/0 via {router.ipv6}")
         lab.add_link(host)
+    lab.add_link(router, "port0")
     # A router asks for its neighbours from its link-local address, once that is usable.
     wait_until(lambda: not router.run("ip address show tentative"), "DAD")
     for family in ("ipv4", "ipv6"):
         assert_crosses(pair, "eth0", family)
     tools.rping(pair)
+
+
+def test_a_routing_rule_applies_to_a_running_transfer(pair):
+    pair.server.ip("rule add pref 20 lookup local", "rule del pref 0")
+    traffic = tools.ongoing_traffic(pair, "--timeout 0")
+    pair.server.ip("rule add pref 10 iif eth0 ipproto udp dport 4791 blackhole")
+
+    def wait_for_retries():
+        goal = pair.client.counters()["ack_timeouts"] + 2
+        traffic.wait_for(lambda: pair.client.counters()["ack_timeouts"] >= goal, "it retransmitted")
+
+    wait_for_retries()
+    received = pair.server.counters()["rcvd_pkts"]
+    wait_for_retries()
+    assert pair.server.counters()["rcvd_pkts"] == received
+    pair.server.ip("rule del pref 10")
+    tools.wait_for_progress(pair, traffic)
 
 
 def test_link_on_tun_is_accepted_without_a_carrier(lab):

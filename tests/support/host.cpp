@@ -88,6 +88,8 @@ void* allocate(u64 size, bool atomic)
     ASAN_POISON_MEMORY_REGION(block, offset);
     world().allocations.fetch_add(1, relaxed);
     world().allocated_bytes.fetch_add(size, relaxed);
+    if (world().on_allocate)
+        world().on_allocate(memory, size);
     return memory;
 }
 

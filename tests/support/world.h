@@ -77,6 +77,7 @@ public:
     std::function<void()> another_cpu;
     std::function<void(const u8* data, u32 size)> on_persist;
     std::function<void(const rxe_lock*)> on_unlock;
+    std::function<void(const void* memory, u64 size)> on_allocate;
     // Tracepoints, as lines of text. Tracing is on while this is set.
     void trace_to(std::function<void(const std::string&)> sink);
     void trace(const std::string& line) const { trace_(line); }

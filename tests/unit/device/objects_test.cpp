@@ -83,6 +83,61 @@ TEST_F(Objects, DomainsAreLimited)
     EXPECT_GT(Domain(left).number, number);
 }
 
+// How many objects `create` makes before it fails with ENOMEM. One more fits once one has gone.
+template <typename Handle>
+u32 count_until_full(const std::function<int(Handle**)>& create, const std::function<void(Handle*)>& destroy)
+{
+    std::vector<Handle*> made;
+    Handle* handle = nullptr;
+    int error = 0;
+    while (made.size() <= 2'000'000 && (error = create(&handle)) == 0)
+        made.push_back(handle);
+    EXPECT_EQ(error, -ENOMEM);
+    destroy(made.at(0));
+    EXPECT_EQ(create(made.data()), 0);
+    std::for_each(made.begin(), made.end(), destroy);
+    return made.size();
+}
+
+TEST_F(Objects, KeysAreLimited)
+{
+    const u32 made = count_until_full<rxe_engine_key>(
+        [&](auto** key) { return rxe_engine_window_create(left.engine(), a.pd.number, 1, key); },
+        [&](auto* key) { rxe_engine_key_destroy(left.engine(), key); });
+    EXPECT_EQ(made, RXE_MAX_KEYS - 1);
+}
+
+// The queues lie idle, so they can do with one ring and no host objects.
+TEST_F(Objects, CqsAndSrqsAreLimited)
+{
+    std::vector<u64> ring(512);
+    const u32 cqs = count_until_full<rxe_engine_cq>(
+        [&](auto** cq) { return rxe_engine_cq_create(left.engine(), nullptr, 0, 1, ring.data(), cq); },
+        [&](auto* cq) { rxe_engine_cq_destroy(left.engine(), cq); });
+    EXPECT_EQ(cqs, RXE_MAX_CQS - 1);
+
+    rxe_srq_config config{};
+    config.size.entries = config.size.segments = 1;
+    config.ring = ring.data();
+    const u32 srqs = count_until_full<rxe_engine_srq>(
+        [&](auto** srq) { return rxe_engine_srq_create(left.engine(), nullptr, &config, srq); },
+        [&](auto* srq) { rxe_engine_srq_destroy(left.engine(), srq); });
+    EXPECT_EQ(srqs, RXE_MAX_SRQS);
+}
+
+TEST_F(Objects, QpsAreLimited)
+{
+    rxe_qp_config config{};
+    config.type = RXE_QP_XRC_RECEIVE; // it has no rings
+    const u32 made = count_until_full<rxe_engine_qp>(
+        [&](auto** qp) { return rxe_engine_qp_create(left.engine(), nullptr, &config, qp); },
+        [&](auto* qp) {
+            rxe_engine_qp_stop(qp);
+            rxe_engine_qp_destroy(qp);
+        });
+    EXPECT_EQ(made, RXE_MAX_QPS - 1);
+}
+
 TEST_F(Objects, QpNumbersAndKeysAreHardToGuessAndNotSoonReused)
 {
     const std::function<u32()> makers[] = {[&] { return Qp(a.pd, a.cq, {.entries = 1}).number(); },
@@ -150,27 +205,6 @@ TEST_F(Objects, AQpCanBeDestroyedAtAnyMomentOfATransfer)
     }
     EXPECT_GT(right.count(RXE_COUNT_drop_no_qp), 0U);
     EXPECT_TRUE(does(wr::write(a.at(0, 8), b.at(0, 8))));
-}
-
-TEST_F(Objects, TwoConnectionsShareNoLockOnTheDataPath)
-{
-    Endpoint c(left);
-    Endpoint d(right);
-    connect(c.qp, d.qp);
-    const auto locks_of = [&](Endpoint& from, Endpoint& to) {
-        std::set<const rxe_lock*> locks;
-        world.on_unlock = [&](const rxe_lock* lock) { locks.insert(lock); };
-        to.qp.receive(to.buffer.all());
-        from.qp.post(wr::send(from.buffer.all()));
-        from.qp.post(wr::read(from.buffer.all(), to.buffer.all()));
-        EXPECT_TRUE(succeeds(from.cq, 2));
-        world.on_unlock = {};
-        return locks;
-    };
-    const std::set<const rxe_lock*> first = locks_of(a, b);
-    EXPECT_FALSE(first.empty());
-    for (const rxe_lock* lock : locks_of(c, d))
-        EXPECT_FALSE(first.contains(lock));
 }
 
 TEST_F(Objects, CountersAgreeWithTheWire)

@@ -23,6 +23,14 @@ TEST_F(Requester, OneAckCompletesEverythingUpToIt)
     EXPECT_EQ(a.cq.drain().size(), 2U);
 }
 
+TEST_F(Requester, AReadWaitsForTheMemoryToRememberIt)
+{
+    world.fail_allocation = 1;
+    a.qp.post(wr::read(a.at(0, 8), remote));
+    EXPECT_EQ(left.count(RXE_COUNT_sent_pkts), 0U);
+    EXPECT_EQ(opcodes(answers()), std::vector<u8>{op::read});
+}
+
 TEST_F(Requester, OnlySoManyLocalRequestsRunAheadOfAnUnansweredSend)
 {
     constexpr u32 count = 20000;

@@ -161,6 +161,29 @@ TEST_F(Responder, ADuplicateWhoseResourceIsGoneIsDroppedAndNotRun)
     EXPECT_EQ(a.buffer.word(0), 300U);
 }
 
+TEST_F(Responder, WithoutMemoryForItsReplyARequestIsLostAndNoOlderReplyIs)
+{
+    a.buffer.write(0, bytes_of(0));
+    Packet add = rdma(op::fetch_add, first_psn, 0, 0);
+    add.swap_add = 1;
+    for (; add.psn < first_psn + 4; add.psn++)
+        deliver(add);
+    world.fail_allocation = 1;
+    EXPECT_TRUE(drops(frame_of(add), RXE_COUNT_drop_backlog));
+    EXPECT_EQ(deliver(add).at(0).original, 4U);
+    add.psn = first_psn;
+    EXPECT_EQ(deliver(add).at(0).original, 0U);
+    EXPECT_EQ(a.buffer.word(0), 5U);
+}
+
+TEST_F(Responder, ALowerLimitOnReadsHoldsAtOnce)
+{
+    deliver(rdma(op::read, first_psn, 0, 8));
+    ASSERT_EQ(a.qp.move_to(RXE_QPS_SQD), 0);
+    ASSERT_EQ(a.qp.modify({}, RXE_QP_MAX_PEER_READS), 0);
+    EXPECT_TRUE(finds_invalid(rdma(op::read, first_psn + 1, 0, 8), RXE_REASON_too_many_reads));
+}
+
 TEST_F(Responder, ReadsAreInvalidWithoutResources)
 {
     reconnect({.max_peer_reads = 0});
