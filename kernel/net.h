@@ -76,6 +76,7 @@ extern unsigned int rxe_address_changes;
 /* net_input_route.c */
 unsigned int rxe_input_route_hook(void *unused, struct sk_buff *skb,
 				  const struct nf_hook_state *state);
+int rxe_input_routes_init(void);
 void rxe_input_routes_exit(void);
 
 /* net_route.c */

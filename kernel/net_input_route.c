@@ -4,11 +4,12 @@
  *
  * A connected socket spares its packets this lookup, which is half of their way
  * up the stack. RoCE has no such socket, so a hook at the end of prerouting does
- * the same. A route is kept only until the next clock tick, so that no change of
- * tables, rules or sysctls needs watching.
+ * the same. A route is kept only until the next clock tick, because not every
+ * sysctl that bears on it announces its change.
  */
 #include <net/ip.h>
 #include <net/route.h>
+#include <net/xfrm.h>
 
 #include "rxe.h"
 
@@ -26,18 +27,24 @@ struct rxe_input_route {
 	u8 tos;
 };
 
-static DEFINE_PER_CPU(struct rxe_input_route [RXE_INPUT_ROUTES], rxe_input_routes);
+static struct rxe_input_route __percpu *rxe_input_routes;	/* RXE_INPUT_ROUTES of them */
 
 static bool rxe_input_route_fits(const struct rxe_input_route *route, const struct sk_buff *skb,
 				 const struct iphdr *ip, __be16 source_port)
 {
 	return route->tick == jiffies && route->netdev == skb->dev && route->source == ip->saddr &&
 	       route->destination == ip->daddr && route->mark == skb->mark &&
-	       route->source_port == source_port && route->tos == ip->tos &&
-	       READ_ONCE(route->dst->obsolete) == DST_OBSOLETE_FORCE_CHK;
+	       route->source_port == source_port && route->tos == ip->tos;
 }
 
-/* If this fails, the IP layer tries again, and deals with the packet. */
+/* dst_check() without its call. A deleted route is freed with no grace period of its own. */
+static bool rxe_input_route_is_live(const struct rxe_input_route *route, const struct net *net)
+{
+	return READ_ONCE(route->dst->obsolete) == DST_OBSOLETE_FORCE_CHK &&
+	       container_of(route->dst, struct rtable, dst)->rt_genid == rt_genid_ipv4(net);
+}
+
+/* If this fails, the IP layer tries again, so a martian is logged twice. */
 static noinline void rxe_input_route_learn(struct rxe_input_route *route, struct sk_buff *skb,
 					   __be16 source_port)
 {
@@ -48,6 +55,9 @@ static noinline void rxe_input_route_learn(struct rxe_input_route *route, struct
 	/* A VRF changes a packet's interface after this hook. */
 	if (netif_is_l3_slave(netdev) || netif_is_l3_master(netdev) ||
 	    !rxe_addressee(skb, dev_net(netdev), netdev->ifindex))
+		return;
+	/* IPsec's packets are spared the reverse path filter, and others must not profit. */
+	if (secpath_exists(skb))
 		return;
 	if (ip_route_input_noref(skb, ip->daddr, ip->saddr, inet_dsfield_to_dscp(ip->tos), netdev))
 		return;
@@ -81,12 +91,20 @@ unsigned int rxe_input_route_hook(void *unused, struct sk_buff *skb,
 
 	/* The two directions of a flow have one source port, and must not evict each other. */
 	flow = ntohs(udp->source) + ntohl(ip->saddr);
-	route = this_cpu_ptr(&rxe_input_routes[flow % RXE_INPUT_ROUTES]);
-	if (rxe_input_route_fits(route, skb, ip, udp->source))
+	route = this_cpu_ptr(rxe_input_routes) + flow % RXE_INPUT_ROUTES;
+	if (rxe_input_route_fits(route, skb, ip, udp->source) &&
+	    rxe_input_route_is_live(route, state->net))
 		skb_dst_set_noref(skb, route->dst);
 	else
 		rxe_input_route_learn(route, skb, udp->source);
 	return NF_ACCEPT;
+}
+
+int rxe_input_routes_init(void)
+{
+	rxe_input_routes = __alloc_percpu(RXE_INPUT_ROUTES * sizeof(*rxe_input_routes),
+					  __alignof__(*rxe_input_routes));
+	return rxe_input_routes ? 0 : -ENOMEM;
 }
 
 void rxe_input_routes_exit(void)
@@ -95,5 +113,6 @@ void rxe_input_routes_exit(void)
 
 	for_each_possible_cpu(cpu)
 		for (i = 0; i < RXE_INPUT_ROUTES; i++)
-			dst_release(per_cpu(rxe_input_routes, cpu)[i].dst);
+			dst_release(per_cpu_ptr(rxe_input_routes, cpu)[i].dst);
+	free_percpu(rxe_input_routes);
 }

@@ -195,11 +195,16 @@ int rxe_net_init(void)
 	err = rxe_rx_init();
 	if (err)
 		goto exit_tx;
-	err = register_pernet_subsys(&rxe_namespace_ops);
+	err = rxe_input_routes_init();
 	if (err)
 		goto exit_rx;
+	err = register_pernet_subsys(&rxe_namespace_ops);
+	if (err)
+		goto exit_routes;
 	return 0;
 
+exit_routes:
+	rxe_input_routes_exit();
 exit_rx:
 	rxe_rx_exit();
 exit_tx:

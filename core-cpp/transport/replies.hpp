@@ -54,7 +54,12 @@ public:
     Failure send(Turn& turn, u32 msn);
 
 private:
-    u32 limit() const { return endpoint_.attributes.max_peer_reads; }
+    // Rounded up to a power of two, because a peer may round its max_rd_atomic so.
+    u32 limit() const
+    {
+        const u32 asked = endpoint_.attributes.max_peer_reads;
+        return asked != 0 ? std::bit_ceil(asked) : 0;
+    }
     bool full() const { return replies_.size() >= limit(); }
     Failure send_burst(Turn& turn, u32 msn);
     Reason add_packets(Turn& turn, Burst& burst, Reply& reply, u32 msn);

@@ -176,6 +176,14 @@ TEST_F(Responder, WithoutMemoryForItsReplyARequestIsLostAndNoOlderReplyIs)
     EXPECT_EQ(a.buffer.word(0), 5U);
 }
 
+TEST_F(Responder, ItsResourcesAreRoundedUpToAPowerOfTwo)
+{
+    reconnect({.max_peer_reads = 3});
+    for (u32 i = 0; i < 4; i++)
+        deliver(rdma(op::read, first_psn + i, 0, 8));
+    EXPECT_EQ(deliver(rdma(op::read, first_psn, 0, 8)).size(), 1U);
+}
+
 TEST_F(Responder, ALowerLimitOnReadsHoldsAtOnce)
 {
     deliver(rdma(op::read, first_psn, 0, 8));
