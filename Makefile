@@ -42,7 +42,7 @@ bench: setup ## Compare with the in-tree driver and TCP by the counted clock; ta
 test: setup ## Run the linters, the native tests and the quick guest tests on each kernel
 	@scripts/test
 
-test-all: setup ## Run those, the slow guest tests, Linux 6.1, arm64, test-debug and test-install
+test-all: setup ## Run every suite, the slow ones too
 	@scripts/test --all
 
 test-debug: setup ## Run KUnit and the stress scenarios under KASAN, lockdep and kmemleak

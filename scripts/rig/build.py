@@ -30,8 +30,6 @@ def sources(*folders: str) -> list[Path]:
 
 
 def module_sources() -> list[Path]:
-    if not (CHECKOUT / "Kbuild").exists():
-        raise RigError(f"{CHECKOUT} has no Kbuild file")
     return [CHECKOUT / "Kbuild", *sources(*MODULE_FOLDERS)]
 
 
@@ -88,11 +86,10 @@ def discard_objects(folder: Path, since: float) -> None:
 def build_programs() -> Path:
     """Build tests/guest/CMakeLists.txt, and return the folder that holds its programs."""
     project, folder = CHECKOUT / "tests/guest", BUILD / "guest"
-    if (project / "CMakeLists.txt").exists():
-        script = '[ -e "$2/build.ninja" ] || cmake -G Ninja -S "$1" -B "$2"; ninja -C "$2" -j "$3"'
-        with locked(folder):
-            command = guest_root().command(["sh", "-ec", script, "sh", project, folder, JOBS])
-            step("building the guest's programs", command, BUILD / "guest.log")
+    script = '[ -e "$2/build.ninja" ] || cmake -G Ninja -S "$1" -B "$2"; ninja -C "$2" -j "$3"'
+    with locked(folder):
+        command = guest_root().command(["sh", "-ec", script, "sh", project, folder, JOBS])
+        step("building the guest's programs", command, BUILD / "guest.log")
     return folder
 
 

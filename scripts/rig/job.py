@@ -41,7 +41,7 @@ class Job:
             "log_level": 7 if self.verbose else 5,
             "provider": self.provider or "",
         }
-        environment = [f"RXE_CHECKOUT={CHECKOUT}", f"RXE_PROVIDER={'ours' if self.provider else 'stock'}"]
+        environment = [f"RXE_PROVIDER={'ours' if self.provider else 'stock'}"]
         environment += self.environment
         if self.programs:
             environment.append(f"RXE_BIN={self.programs}")

@@ -49,12 +49,12 @@ def debug_tree() -> Path:
     tree = CACHE / "debug-kernel"
     stamp = tree / "built-from"
     wanted = read_list(CONFIG)
+    source = source_tree()  # modules are built against it too
     with locked(tree):
         if stamp.exists() and read_list(stamp) == wanted:
             return tree
         stamp.unlink(missing_ok=True)
         tree.mkdir(exist_ok=True)
-        source = source_tree()
 
         def make(title: str, *goals: str) -> None:
             # In the environment, so that the kernel's own exceptions still apply.

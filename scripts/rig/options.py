@@ -94,6 +94,8 @@ def parse() -> argparse.Namespace:
         parser.error("a command is required")
     if options.counted and options.peer:
         parser.error("--counted cannot keep two guests' clocks together")
+    if options.bare and options.peer:
+        parser.error("--bare makes no link to reach a --peer by")
     if (options.loss or options.delay) and options.bare:
         parser.error("--bare makes no link for --loss or --delay to act on")
     if options.kernel.endswith("-arm64") and (options.provider == "ours" or options.pmem or options.prepare):

@@ -77,7 +77,7 @@ def peer_suites(kernel: str) -> Iterator[Suite]:
 def other_kernel_suites() -> Iterator[Suite]:
     yield pytest("guest-6.1", "6.1", ["--bare"], *WITH_STOCK_PROVIDER, "-m", QUICK)
     yield pyverbs("pyverbs-stock-6.1", "6.1", "stock")
-    arm64 = in_guest("arm64", "6.12-arm64", ["--no-programs", "--peer", "in-tree"], ["tests/install/arm64"])
+    arm64 = in_guest("arm64", "6.12-arm64", ["--no-programs", "--peer", "in-tree"], ["tests/guest/arm64"])
     yield replace(arm64, reports=False)
 
 

@@ -4,8 +4,6 @@
 #include "support/connection.h"
 
 #include <fcntl.h>
-#include <linux/udmabuf.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -80,17 +78,6 @@ void fail_in_turn(const std::string& name, const Verb& verb, unsigned last = UIN
     std::cout << name << ": " << injections << " allocations, " << refusals << " refusals" << std::endl;
 }
 
-int make_dmabuf()
-{
-    const int memory = memfd_create("region", MFD_ALLOW_SEALING);
-    check(ftruncate(memory, region_size), "ftruncate");
-    check(fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK), "sealing");
-    udmabuf_create request{.memfd = static_cast<uint32_t>(memory), .size = region_size};
-    const int buffer = ioctl(open("/dev/udmabuf", O_RDWR), UDMABUF_CREATE, &request);
-    check(buffer < 0 ? -1 : 0, "UDMABUF_CREATE");
-    return buffer;
-}
-
 void memory_verbs(const Device& device)
 {
     ibv_pd* const pd = device.pd();
@@ -103,7 +90,7 @@ void memory_verbs(const Device& device)
     region("reg_mr implicit", nullptr, SIZE_MAX, full_access | IBV_ACCESS_ON_DEMAND);
 
     // The dma-buf core warns if its exporter cannot map a buffer, so a first region keeps it mapped.
-    const int buffer = make_dmabuf();
+    const int buffer = export_dmabuf(memfd_create("region", MFD_ALLOW_SEALING), region_size);
     const auto on_buffer = [&] { return ibv_reg_dmabuf_mr(pd, 0, region_size, 0, buffer, full_access); };
     const auto first = own(on_buffer(), "ibv_reg_dmabuf_mr");
     fail_in_turn("reg_dmabuf_mr", [&] { return created(on_buffer(), ibv_dereg_mr); });

@@ -6,7 +6,7 @@ import random
 import time
 
 import pytest
-from lab.network import DEVICES
+from lab.host import DEVICES
 from lab.process import wait_until
 from lab.tools import ongoing_traffic, start_traffic, traffic
 

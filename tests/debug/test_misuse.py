@@ -7,9 +7,8 @@ import struct
 from pathlib import Path
 
 import pytest
-from lab.host import Pair
+from lab.host import DEVICES, Pair
 from lab.kernel_log import KernelLog
-from lab.network import DEVICES
 from lab.tools import program, traffic
 
 DEBUGFS = Path("/sys/kernel/debug")

@@ -69,9 +69,5 @@ add_verbs_tests(verbs_tests
     verbs/ring_test.cpp
     verbs/state_test.cpp)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/features/CMakeLists.txt)
-    add_subdirectory(features)
-endif()
-if(EXISTS ${PROJECT_SOURCE_DIR}/../debug/CMakeLists.txt)
-    add_subdirectory(../debug debug)
-endif()
+add_subdirectory(features)
+add_subdirectory(../debug debug)

@@ -10,7 +10,7 @@ from lab.network import Lab
 
 
 def pytest_collection_modifyitems(config, items):
-    booted_with = Path("/proc/cmdline").read_text().split()
+    booted_with = Path("/proc/cmdline").read_text()
     unfit = [
         item for item in items if any(mark.args[0] not in booted_with for mark in item.iter_markers("boot"))
     ]

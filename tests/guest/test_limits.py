@@ -18,11 +18,11 @@ from pyverbs.qp import QP, QPCap, QPInitAttr
 from pyverbs.srq import SRQ, SrqAttr, SrqInitAttr
 
 from lab import tools
+from lab.packets import ROCE_PORT
 from lab.process import wait_until
 
 CGROUPS = Path("/sys/fs/cgroup")
 MEBIBYTE = 1 << 20
-ROCE_PORT = 4791
 
 
 @pytest.fixture
@@ -95,5 +95,5 @@ def test_neither_a_user_nor_a_peer_can_write_to_the_kernel_log(two_namespaces, c
             sender.sendto(chance.randbytes(chance.randrange(200)), (server.ipv4, ROCE_PORT))
     wait_until(lambda: drops() >= goal, "every datagram to be a counted drop")
     context.query_port(1)
-    tools.run_gtest(two_namespaces, "verbs_tests", "Ring.*:Refusal.*")
+    tools.run_gtest(two_namespaces, "verbs_tests", "Ring.*:*Refusal.*")
     assert kernel_log.take() == []

@@ -12,10 +12,10 @@ import pytest
 
 from lab import tools
 from lab.host import Pair
+from lab.tracing import traced
 
 IMPATIENT = "--op write --timeout 12 --linger"
 WALL = "table inet wall { chain in { type filter hook input priority 0; udp dport 4791 drop; }; }"
-TRACING = Path("/sys/kernel/tracing")
 
 
 def failed_queue_pairs(pair, transfer):
@@ -52,14 +52,8 @@ def test_firewall(pair):
 
 def test_tracepoints_follow_a_failure(pair):
     pair.server.start("nft -f -", WALL).finish()
-    trace, switch = TRACING / "trace", TRACING / "events/rxe/enable"
-    (TRACING / "options/record-cmd").write_text("0")  # QEMU can botch its patching of the scheduler
-    trace.write_text("")
-    switch.write_text("1")
-    try:
+    with traced("rxe") as trace:
         failed_queue_pairs(pair, tools.start_traffic(pair, f"{IMPATIENT} --size 64"))
-    finally:
-        switch.write_text("0")
     story = trace.read_text()
     for event, words in (
         ("packet", r"tx dqpn=\d+ opcode=0x0a"),

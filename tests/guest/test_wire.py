@@ -20,7 +20,9 @@ def capture(pair, options, family="ipv4"):
     """The frames of a transfer, after the kernel has cut the bursts into packets."""
     with Tap(pair.server) as tap:
         tools.traffic(pair, options, family)
-        return tap.drain()
+        frames = tap.drain()
+    assert frames
+    return frames
 
 
 class TestSent:

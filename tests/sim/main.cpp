@@ -76,5 +76,7 @@ int main(int argc, char** argv)
         "%llu packets, %llu of them retransmitted; %llu page faults; digest %016llx\n",
         count, first, totals.succeeded, totals.refused, totals.interrupted, totals.packets,
         totals.retransmitted, totals.page_faults, totals.digest);
+    require(count < 100 || (totals.succeeded != 0 && totals.refused != 0 && totals.retransmitted != 0),
+            "the seeds did some work");
     return 0;
 }

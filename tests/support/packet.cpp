@@ -230,11 +230,6 @@ bool is_ipv4(const Gid& gid)
     return std::equal(&gid[0], &gid[12], ipv4(0).begin());
 }
 
-bool is_group(const Gid& gid)
-{
-    return is_ipv4(gid) ? gid[12] >> 4 == 0xe : gid[0] == 0xff;
-}
-
 u16 internet_checksum(const u8* data, u32 size)
 {
     u64 sum = 0;

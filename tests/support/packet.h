@@ -19,7 +19,6 @@ Gid ipv4_group(u16 number);
 Gid ipv6_group(u16 number);
 Gid gid_of(const u8* bytes);
 bool is_ipv4(const Gid& gid);
-bool is_group(const Gid& gid);
 
 constexpr u32 psn_mask = 0xffffff;
 constexpr u32 multicast_qpn = 0xffffff;

@@ -135,14 +135,6 @@ void World::remove(Task& task)
     tasks_.erase(std::find(tasks_.rbegin(), tasks_.rend(), &task).base() - 1);
 }
 
-Node* World::node_at(const Gid& address) const
-{
-    for (Node* node : nodes)
-        if (node->address == address)
-            return node;
-    return nullptr;
-}
-
 u64 World::entropy()
 {
     return Random::scramble(entropy_.fetch_add(1, std::memory_order_relaxed));

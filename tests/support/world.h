@@ -56,7 +56,6 @@ public:
 
     void add(Task& task);
     void remove(Task& task);
-    Node* node_at(const Gid& address) const;
 
     // For the host functions.
     u64 entropy();

@@ -5,7 +5,6 @@
 
 #include <fcntl.h>
 #include <linux/dma-heap.h>
-#include <linux/udmabuf.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -15,17 +14,6 @@ namespace {
 struct DmaBuf : Connected {
     static constexpr size_t size = 8 * page;
     static constexpr uint64_t iova = 0x70000000;
-
-    DmaBuf()
-    {
-        check(ftruncate(memfd, size), "ftruncate");
-        check(fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK), "F_ADD_SEALS");
-        const int exporter = open("/dev/udmabuf", O_RDWR);
-        udmabuf_create request{.memfd = static_cast<uint32_t>(memfd), .size = size};
-        buffer = ioctl(exporter, UDMABUF_CREATE, &request);
-        check(buffer < 0 ? -1 : 0, "UDMABUF_CREATE");
-        close(exporter);
-    }
 
     ~DmaBuf() override
     {
@@ -39,7 +27,7 @@ struct DmaBuf : Connected {
     }
 
     int memfd = memfd_create("exported", MFD_ALLOW_SEALING);
-    int buffer = -1;
+    int buffer = export_dmabuf(memfd, size);
 };
 
 TEST_F(DmaBuf, WriteIsSeenThroughTheMemfd)

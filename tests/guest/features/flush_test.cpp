@@ -188,7 +188,7 @@ struct PersistentFlush : Flush {
         EXPECT_TRUE(holds(Mapping(size, fd).bytes(page, length), seed));
     }
 
-    int fd = open(setting("RXE_DAX", "/dev/dax0.0").c_str(), O_RDWR);
+    int fd = open("/dev/dax0.0", O_RDWR);
     Mapping memory{size, fd};
     Owned<ibv_mr> mr =
         own(ibv_reg_mr(far.pd(), memory.get(), size, full_access | flush_access), "ibv_reg_mr");

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from lab.tools import program, run_gtest
+from lab.tracing import TRACING, traced
 
 INTEROP_PORT = 18600
-TRACING = Path("/sys/kernel/tracing")
 
 SUITES = {
     "windows": "WindowAccess.*:WindowBind.*:Type1Window.*:Type2Window.*",
@@ -64,20 +64,15 @@ def device_dax(shared_lab):
 
 
 @pytest.fixture
-def written_back(lab):
+def written_back():
     """A function that says how many bytes the kernel has written back to persistent memory."""
-    if not (TRACING / "trace").exists():
-        lab.root.run(f"mount -t tracefs tracefs {TRACING}")
-    (TRACING / "options/record-cmd").write_text("0")  # QEMU can botch its patching of the scheduler
     (TRACING / "kprobe_events").write_text("p:flush/write_back arch_wb_cache_pmem size=$arg2:u64")
-    (TRACING / "trace").write_text("")
-    (TRACING / "events/flush/enable").write_text("1")
-    yield lambda: sum(map(int, re.findall(r"size=(\d+)", (TRACING / "trace").read_text())))
-    (TRACING / "events/flush/enable").write_text("0")
+    with traced("flush") as trace:
+        yield lambda: sum(map(int, re.findall(r"size=(\d+)", trace.read_text())))
     (TRACING / "kprobe_events").write_text("")
 
 
-@pytest.mark.boot("memmap=256M!256M")
+@pytest.mark.boot("memmap=")
 @pytest.mark.usefixtures("device_dax")
 @pytest.mark.parametrize(
     ("case", "size"), [("Range", 3 * 4096), ("WholeRegion", 8 << 20), ("VisibilityOnly", 0)]

@@ -2,7 +2,11 @@
 // Registered memory, and the patterns that show whether data arrived intact.
 #include "support/region.h"
 
+#include <fcntl.h>
+#include <linux/udmabuf.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -54,6 +58,18 @@ bool holds(Bytes bytes, uint64_t seed)
 bool is_zero(Bytes bytes)
 {
     return std::all_of(bytes.begin(), bytes.end(), [](uint8_t byte) { return byte == 0; });
+}
+
+int export_dmabuf(int memfd, size_t size)
+{
+    check(ftruncate(memfd, static_cast<off_t>(size)), "ftruncate");
+    check(fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK), "F_ADD_SEALS");
+    const int exporter = open("/dev/udmabuf", O_RDWR);
+    udmabuf_create request{.memfd = static_cast<uint32_t>(memfd), .size = size};
+    const int buffer = ioctl(exporter, UDMABUF_CREATE, &request);
+    check(buffer < 0 ? -1 : 0, "UDMABUF_CREATE");
+    close(exporter);
+    return buffer;
 }
 
 Region::Region(ibv_pd* pd, size_t size, unsigned access)

@@ -17,6 +17,9 @@ void fill(Bytes bytes, uint64_t seed);
 [[nodiscard]] bool holds(Bytes bytes, uint64_t seed);
 [[nodiscard]] bool is_zero(Bytes bytes);
 
+// Sizes and seals a memfd, and returns a dma-buf of all of it.
+[[nodiscard]] int export_dmabuf(int memfd, size_t size);
+
 inline constexpr unsigned remote_access =
     IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 inline constexpr unsigned full_access = IBV_ACCESS_LOCAL_WRITE | remote_access;
