@@ -32,9 +32,10 @@ static struct rxe_input_route __percpu *rxe_input_routes;	/* RXE_INPUT_ROUTES of
 static bool rxe_input_route_fits(const struct rxe_input_route *route, const struct sk_buff *skb,
 				 const struct iphdr *ip, __be16 source_port)
 {
-	return route->tick == jiffies && route->netdev == skb->dev && route->source == ip->saddr &&
+	return route->netdev == skb->dev && route->source == ip->saddr &&
 	       route->destination == ip->daddr && route->mark == skb->mark &&
-	       route->source_port == source_port && route->tos == ip->tos;
+	       route->source_port == source_port && route->tos == ip->tos &&
+	       !time_is_before_jiffies(route->tick);
 }
 
 /* dst_check() without its call. A deleted route is freed with no grace period of its own. */

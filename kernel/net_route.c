@@ -129,6 +129,6 @@ void rxe_route_update(struct rxe_lane *lane, const struct rxe_burst *burst)
 {
 	if (!rxe_route_is_cached(&lane->route, burst))
 		rxe_route_refresh(lane, burst);
-	else if (lane->route.measured_at != jiffies)
+	else if (time_is_before_jiffies(lane->route.measured_at))
 		rxe_route_measure(&lane->route);
 }
