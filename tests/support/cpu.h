@@ -12,7 +12,9 @@ struct Cpu {
     // Threads beyond these share a number, as a task does that moves between CPUs.
     static constexpr u32 count = 3;
 
-    u32 number = 0;
+    explicit Cpu(u32 serial) : number(serial % count) {}
+
+    u32 number;
     Context context = Context::sleeps;
     std::vector<rxe_lock_class> locks;
     bool in_simd = false;

@@ -51,7 +51,7 @@ const std::vector<rxe_simd>& simd_levels()
 Cpu& this_cpu()
 {
     static std::atomic<u32> threads;
-    thread_local Cpu cpu{.number = threads.fetch_add(1, std::memory_order_relaxed) % Cpu::count};
+    thread_local Cpu cpu(threads.fetch_add(1, std::memory_order_relaxed));
     return cpu;
 }
 
@@ -152,9 +152,8 @@ void World::let_another_cpu_run()
 {
     if (!another_cpu || this_cpu().interrupting || !this_cpu().locks.empty())
         return;
-    Cpu interrupted = std::exchange(this_cpu(), Cpu{});
+    Cpu interrupted = std::exchange(this_cpu(), Cpu(this_cpu().number + 1));
     this_cpu().interrupting = true;
-    this_cpu().number = (interrupted.number + 1) % Cpu::count;
     another_cpu();
     this_cpu() = std::move(interrupted);
 }

@@ -31,8 +31,8 @@ struct Devices {
 };
 
 struct Pair {
-    explicit Pair(Device& on, u32 type = RXE_QP_RC)
-        : device(on), requester(on.pd, on.cq, {.type = type, .entries = 3, .segments = 1}),
+    explicit Pair(Device& on, u32 type = RXE_QP_RC, u32 depth = 3)
+        : device(on), requester(on.pd, on.cq, {.type = type, .entries = depth, .segments = 1}),
           responder(on.pd, on.cq, {.type = type, .entries = 3, .segments = 1})
     {
         connect(requester, responder, {.mtu = 4096});
@@ -41,6 +41,11 @@ struct Pair {
     void run(const Request& request)
     {
         requester.post(request);
+        complete_one();
+    }
+
+    void complete_one()
+    {
         std::optional<Completion> done;
         while (!(done = device.cq.poll()))
             if (!device.wire.pump(device.node))
@@ -136,21 +141,27 @@ void thirty_thousand_handles_against_one(benchmark::State& state)
     compare(state, {sends(crowded, many), sends(sparse, one), no_slower});
 }
 
-// The argument is the short ones' size.
+// The argument is the short ones' size. They are posted together, so that both sides have as many bytes in
+// flight: one at a time, their packets would fit a cache that the long message's do not.
 void a_long_message_against_ten_short_ones(benchmark::State& state)
 {
     Devices devices;
     Device& device = devices.sparse;
-    Pair pair(device);
+    Pair pair(device, RXE_QP_RC, 10);
     const auto size = static_cast<u32>(state.range(0) * kib);
     const Region from(device.pd, u64{10} * size);
     const Region to(device.pd, u64{10} * size);
     const Request whole = wr::write(from.all(), to.all());
-    Crowd<Request> tenths(0, whole);
+    std::vector<Request> tenths;
     for (u32 offset = 0; offset < 10 * size; offset += size)
         tenths.push_back(wr::write(from.at(offset, size), to.at(offset, size)));
-    const auto run = [&](const Request& request) { pair.run(request); };
-    compare(state, {[&] { run(whole); }, tenths.in_turn(10, run), no_slower});
+    const auto run_tenths = [&] {
+        for (const Request& request : tenths)
+            pair.requester.post(request);
+        for (u32 done = 0; done < tenths.size(); done++)
+            pair.complete_one();
+    };
+    compare(state, {[&] { pair.run(whole); }, run_tenths, no_slower});
 }
 
 // Nothing runs a QP but a packet, a doorbell, or a timer or worker that it has asked for.
