@@ -85,6 +85,9 @@ def step(title: str, command: Command, log: Path) -> str:
                 say(f"  {title.partition(' (')[0]}, {time.monotonic() - start:.0f} s: {latest}")
     finally:
         process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(timeout=5)
+        process.kill()  # unshare ignores the milder signal
         process.wait()
     output = log.read_text(errors="replace")
     if process.returncode != 0:

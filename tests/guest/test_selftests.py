@@ -33,6 +33,6 @@ def test_selftest(lab, name):
     lab.root.run("modprobe tun")  # without udev, /dev/net/tun exists only while it is loaded
     try:
         # A script that skips exits with 4.
-        assert "not ok" not in lab.root.run(f"bash {FOLDER}/{name}.sh")
+        assert "not ok" not in lab.root.run(f"bash {FOLDER}/{name}.sh", 600)
     finally:
         lab.root.run("modprobe rdma_rxe")
