@@ -44,9 +44,11 @@ def test_perftest_with_the_connection_manager(pair, operation):
 
 @pytest.mark.slow
 def test_qperf(pair):
+    """Its server names a port before it listens on it, so the client must not get the CPU in between."""
     tests = ["rc_bw", "rc_lat", "rc_rdma_read_bw", "rc_rdma_write_bw", "ver_rc_fetch_add"]
-    server = tools.start_qperf_server(pair.server)
-    output = pair.client.run(f"qperf {pair.server.ipv4} --use_cm 1 -t 1 -to 60 {' '.join(tests)}")
+    server = pair.server.serve("taskset -c 0 chrt --fifo 1 qperf", tools.QPERF_PORT)
+    client = f"taskset -c 0 qperf {pair.server.ipv4} --use_cm 1 -t 1 -to 60"
+    output = pair.client.run(f"{client} {' '.join(tests)}")
     server.stop()
     assert output.count(" = ") == len(tests), output
 
