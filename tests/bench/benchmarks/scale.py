@@ -51,11 +51,21 @@ def idle(lab: Lab) -> Iterator[Row]:
     yield row("idle", "CPU of 15,000 QPs", "ms/s", max(cost["busy_share"], 0) * 1000, 1, limit)
 
 
-def lookup(lab: Lab, what: str, few: int, many: int) -> Iterator[Row]:
-    pair = lab.pair()
+def lookup(pair: Pair, what: str, few: int, many: int) -> Row:
     base, cost = (costs(pair, what, count)["nanoseconds"] for count in (few, many))
     target = Target(NO_MORE, f"with {few:,}", at_most=True)
-    yield row(what, f"{many:,} {what}", "ns/op", cost, base, target)
+    return row(what, f"among {many:,}", "ns/op", cost, base, target)
+
+
+def regions(lab: Lab) -> Iterator[Row]:
+    yield lookup(lab.pair(), "regions", 1000, 10000)
+
+
+def handles(lab: Lab) -> Iterator[Row]:
+    """One handle again and again, which spares the search for it, and then all in turn."""
+    pair = lab.pair()
+    yield lookup(pair, "handle", 1, 30000)
+    yield lookup(pair, "handles", 3000, 30000)
 
 
 def size(lab: Lab) -> Iterator[Row]:
@@ -106,8 +116,8 @@ CASES: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "write": write,
     "qps": qps,
     "idle": idle,
-    "regions": lambda lab: lookup(lab, "regions", 1000, 10000),
-    "handles": lambda lab: lookup(lab, "handles", 1, 30000),
+    "regions": regions,
+    "handles": handles,
     "size": size,
     "congestion": congestion,
     "ecn": ecn,

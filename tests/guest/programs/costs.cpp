@@ -2,6 +2,7 @@
 // costs: what an operation costs as the objects around it multiply. Prints one JSON object.
 //
 //   costs handles N NEAR FAR   nanoseconds for a UD send, with N address handles in use
+//   costs handle N NEAR FAR    the same, with one of them in use
 //   costs regions N NEAR FAR   nanoseconds for a small WRITE, with N regions in use
 //   costs idle N NEAR FAR      kernel memory and CPU time of 3 N connections that have gone quiet
 #include "support/connection.h"
@@ -35,6 +36,7 @@ void report_mean_time(size_t objects, Operation operation)
     std::printf("{\"nanoseconds\": %.1f}\n", elapsed.count() / repeats);
 }
 
+template <bool AllInUse>
 void measure_handles(size_t count, const Device& near, const Device& far)
 {
     const Connection ends(near, far, {.type = IBV_QPT_UD});
@@ -43,7 +45,7 @@ void measure_handles(size_t count, const Device& near, const Device& far)
     while (handles.size() < count)
         handles.push_back(own(ibv_create_ah(near.pd(), &route), "ibv_create_ah"));
 
-    report_mean_time(count, [&](size_t handle) {
+    report_mean_time(AllInUse ? count : 1, [&](size_t handle) {
         ends.server.qp.post_receive({ends.server.memory.sge(0, grh_size + message_size)});
         ends.client.qp.post({.local = {ends.client.memory.sge(0, message_size)},
                              .ah = handles[handle].get(),
@@ -173,12 +175,13 @@ int main(int argc, char** argv)
     try {
         const std::vector<std::string> arguments(argv + 1, argv + argc);
         const std::string what = arguments.size() == 4 ? arguments[0] : "";
-        const auto measure = what == "handles"   ? measure_handles
+        const auto measure = what == "handles"   ? measure_handles<true>
+                             : what == "handle"  ? measure_handles<false>
                              : what == "regions" ? measure_regions
                              : what == "idle"    ? measure_idle
                                                  : nullptr;
         if (measure == nullptr || std::stol(arguments[1]) < 1)
-            throw std::invalid_argument("usage: costs handles|regions|idle COUNT NEAR FAR");
+            throw std::invalid_argument("usage: costs handles|handle|regions|idle COUNT NEAR FAR");
         measure(std::stoul(arguments[1]), Device(arguments[2]), Device(arguments[3]));
         return 0;
     } catch (const std::exception& error) {
