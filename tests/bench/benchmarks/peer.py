@@ -33,9 +33,9 @@ def median(figures: list[Figure]) -> Figure:
 
 
 def compare(lab: Lab, name: str, chosen: argparse.Namespace) -> Iterator[Row]:
-    # Emulated guests are slow enough that a quarter of the messages gives a steady figure.
+    # Emulated guests are slow enough that a quarter of the messages gives a steady figure, if they go in one run.
     case = links.CASES[name]
-    case = dataclasses.replace(case, runs=1, count=max(5, case.count // 4))
+    case = dataclasses.replace(case, runs=1, count=max(5, case.count * case.runs // 4))
     pair = lab.guests()
     prepare(pair, case)
 
@@ -48,7 +48,8 @@ def compare(lab: Lab, name: str, chosen: argparse.Namespace) -> Iterator[Row]:
                 figure = case.measure(ends, operation, chosen.quick)
                 figures[f"{operation} {way} peer"][driver].append(figure)
 
-    target = Target(1, "in-tree", case.target.at_most)
     for what, drivers in figures.items():
+        # Behind a shaper, the peer's sends fail whoever receives them.
+        target = Target(1, "in-tree", case.target.at_most, may_fail_with_baseline=what == "send from peer")
         medians = {driver: median(runs) for driver, runs in drivers.items()}
         yield Row(name, what, links.UNITS[case.quantity], medians, target)

@@ -14,6 +14,7 @@ class Target:
     ratio: float
     baseline: str
     at_most: bool = False
+    may_fail_with_baseline: bool = False
 
     def __str__(self) -> str:
         return f"{'<=' if self.at_most else '>='} {self.ratio:g}x {self.baseline}"
@@ -34,8 +35,9 @@ class Row:
 
     @property
     def verdict(self) -> str:
+        baseline_failed = self.figures.get(self.target.baseline, 0) is None
         if self.figures.get("ours", 0) is None:
-            return "MISSED"
+            return "both fail" if baseline_failed and self.target.may_fail_with_baseline else "MISSED"
         if self.ratio is None:
             return ""
         bound = self.target.ratio
