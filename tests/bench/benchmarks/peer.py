@@ -33,7 +33,7 @@ def median(figures: list[Figure]) -> Figure:
 
 
 def compare(lab: Lab, name: str, chosen: argparse.Namespace) -> Iterator[Row]:
-    # Emulated guests are slow enough that a quarter of the messages gives a steady figure, if they go in one run.
+    # In wall time under emulation, a quarter of the messages in one run gives a steady figure.
     case = links.CASES[name]
     case = dataclasses.replace(case, runs=1, count=max(5, case.count * case.runs // 4))
     pair = lab.guests()
