@@ -33,7 +33,7 @@ def median(figures: list[Figure]) -> Figure:
 
 
 def compare(lab: Lab, name: str, chosen: argparse.Namespace) -> Iterator[Row]:
-    # In wall time under emulation, a quarter of the messages in one run gives a steady figure.
+    # Emulated guests are slow, so they get a quarter of the messages, in one run.
     case = links.CASES[name]
     case = dataclasses.replace(case, runs=1, count=max(5, case.count * case.runs // 4))
     pair = lab.guests()
