@@ -61,12 +61,13 @@ u32 Slots::index_of(u32 number) const
 
 Slots::Slot& Slots::at(u32 index) const
 {
-    return chunks_[index / slots_per_chunk].load(std::memory_order_acquire)[index % slots_per_chunk];
+    Slot* chunk = chunks_[index / slots_per_chunk].load(std::memory_order_acquire);
+    return chunk[index % slots_per_chunk * lines_per_slot_];
 }
 
 bool Slots::add_chunk(u32 index)
 {
-    auto* chunk = static_cast<Slot*>(rxe_host_alloc(sizeof(Slot) * slots_per_chunk));
+    auto* chunk = static_cast<Slot*>(rxe_host_alloc(sizeof(Slot) * lines_per_slot_ * slots_per_chunk));
     if (!chunk)
         return false;
     Slot* absent = nullptr;
@@ -142,7 +143,7 @@ u32 Slots::references_to(const Slot& slot) const
 {
     const u32 index = index_of(number);
     Slot* chunk = chunks_[index / slots_per_chunk].load(std::memory_order_acquire);
-    Slot* slot = chunk ? &chunk[index % slots_per_chunk] : nullptr;
+    Slot* slot = chunk ? &chunk[index % slots_per_chunk * lines_per_slot_] : nullptr;
     return slot && slot->number.load() == number ? slot : nullptr;
 }
 

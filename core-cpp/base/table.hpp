@@ -22,7 +22,7 @@ public:
     enum class Asked : u8 { rarely, often };
 
     // A cache line each, so that CPUs using different objects share nothing.
-    struct alignas(64) Slot {
+    struct alignas(cache_line) Slot {
         std::atomic<u32> references;
         std::atomic<u32> number; // 0 while nothing is published
         std::atomic<Asked> asked;
@@ -36,12 +36,15 @@ public:
         std::atomic<u32>* count = nullptr; // the slot's or a seat's
     };
 
+    // Each slot is followed by `spare_lines` cache lines for its object.
+    explicit Slots(u32 spare_lines) : lines_per_slot_(1 + spare_lines) {}
     ~Slots();
 
     // These sleep. The capacity is a power of two.
     [[nodiscard]] bool init(u32 capacity);
     // Returns a number that is not 0, 1 or 0xffffff; or 0 if there is no room.
     u32 reserve();
+    void* spare_room(u32 number) const { return &at(index_of(number)) + 1; }
     void publish(u32 number, void* object, Asked asked);
     // Returns once no reference to the object is left.
     void remove(u32 number);
@@ -51,7 +54,7 @@ public:
     u32 references_to(const Slot& slot) const;
 
 private:
-    struct alignas(64) Seat {
+    struct alignas(cache_line) Seat {
         std::atomic<u32> references; // 0 or 1
         std::atomic<Slot*> slot;     // stays when the seat is left
     };
@@ -68,6 +71,7 @@ private:
     u32 scramble(u32 plain) const;
 
     std::array<u64, 4> secrets_{};
+    const u32 lines_per_slot_;
     u32 capacity_ = 0;
     Array<std::atomic<Slot*>> chunks_;
     Array<Seat> seats_;
@@ -111,6 +115,8 @@ private:
 template <typename T>
 class Table : Slots {
 public:
+    Table() : Slots(0) {}
+
     using Slots::init;
     using Slots::remove;
     using Slots::reserve;
@@ -121,6 +127,28 @@ public:
     }
     Ref<T> find(u32 number) const { return Ref<T>(Slots::find(number)); }
     bool is_only_reference(const Ref<T>& ref) const { return references_to(ref.slot()) == 1; }
+};
+
+// A table of small constant values. Each lies beside its slot, so a lookup waits for memory once, not twice.
+template <typename T>
+class ValueTable : Slots {
+    static_assert(sizeof(T) <= cache_line && std::is_trivially_destructible_v<T>);
+
+public:
+    ValueTable() : Slots(1) {}
+
+    using Slots::init;
+    using Slots::remove;
+
+    // Returns the value's number, or 0 if there is no room.
+    u32 add(const T& value)
+    {
+        const u32 number = reserve();
+        if (number != 0)
+            publish(number, new (spare_room(number)) T(value), Asked::rarely);
+        return number;
+    }
+    Ref<const T> find(u32 number) const { return Ref<const T>(Slots::find(number)); }
 };
 
 } // namespace rxe

@@ -38,6 +38,17 @@ constexpr Time microsecond = 1000;
 constexpr Time millisecond = 1000 * microsecond;
 constexpr Time never = ~Time{0};
 
+constexpr u32 cache_line = 64;
+
+// Starts to load all of an object, so that its cache misses overlap instead of following one another.
+template <typename T>
+[[gnu::always_inline]] inline void warm_up(const T& object)
+{
+#pragma GCC unroll 32
+    for (u32 offset = 0; offset < sizeof object; offset += cache_line)
+        __builtin_prefetch(reinterpret_cast<const u8*>(&object) + offset);
+}
+
 // 0 or a negative errno.
 using Errno = int;
 

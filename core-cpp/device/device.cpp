@@ -14,7 +14,10 @@ bool Device::init()
 Ref<QueuePair> Device::find_qp(Qpn number) const
 {
     Ref<QueuePair> qp = qps_.find(number == Qpn::gsi ? gsi_table_number_.load() : to_u32(number));
-    if (qp && qp->number() != number)
+    if (!qp)
+        return qp;
+    warm_up(*qp);
+    if (qp->number() != number)
         qp.reset();
     return qp;
 }
@@ -110,18 +113,15 @@ Errno Device::create_handle(const AddressHandle& contents, u32& number)
     if ((contents.qpn != RXE_NO_QPN && contents.qpn > mask24) ||
         Gid(contents.path.source).is_ipv4() != Gid(contents.path.destination).is_ipv4())
         return -EINVAL;
-    Owned<AddressHandle> handle = make<AddressHandle>(contents);
-    const u32 reserved = handle ? resources_.handles.reserve() : 0;
-    if (reserved == 0)
+    const u32 added = resources_.handles.add(contents);
+    if (added == 0)
         return -ENOMEM;
-    resources_.handles.publish(reserved, *handle.release());
-    number = reserved;
+    number = added;
     return 0;
 }
 
 void Device::destroy_handle(u32 number)
 {
-    const Owned<AddressHandle> handle(&*resources_.handles.find(number));
     resources_.handles.remove(number);
 }
 

@@ -17,6 +17,7 @@ constexpr Time longest_look_interval = 256 * millisecond;
 
 Errno QueuePair::doorbell()
 {
+    warm_up(*this);
     if (!takes_sends()) {
         const Seizure seizure(*this);
         if (takes_sends())

@@ -79,14 +79,15 @@ private:
     void open(Rights rights, const rxe_memory& memory);
     void detach_from_region();
 
+    // An access to a region reads only these, which fill one cache line.
     const Kind kind_;
     std::atomic<State> state_{State::invalid};
     std::atomic<u32> key_{0};
     Domain domain_;
     Rights rights_;
-    QpSerial binder_ = QpSerial::none; // of a type 2 window
-    rxe_memory memory_{};              // a window's is its part of the region's
+    rxe_memory memory_{}; // a window's is its part of the region's
 
+    QpSerial binder_ = QpSerial::none; // of a type 2 window
     const Table<Grant>& table_;
     Lock lock_;               // serialises changes
     u32 windows_ = 0;         // bound to this region

@@ -20,7 +20,7 @@ struct AddressHandle {
 struct Resources {
     Reporter report;
     Table<Grant> keys;
-    Table<AddressHandle> handles;
+    ValueTable<AddressHandle> handles;
     Table<SharedReceiveQueue> srqs;
     std::atomic<u32> port_mtu{RXE_MAX_MTU};
 

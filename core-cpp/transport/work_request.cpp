@@ -106,7 +106,7 @@ Reason find_destination(const Endpoint& endpoint, SendWqe& wqe)
     if (datagram.handle == 0)
         return wants_handle_qpn ? Reason::wqe_no_qpn : use_inline_address(endpoint, wqe);
 
-    const Ref<AddressHandle> handle = endpoint.device.handles.find(datagram.handle);
+    const Ref<const AddressHandle> handle = endpoint.device.handles.find(datagram.handle);
     if (!handle || handle->domain != endpoint.accessor.domain)
         return Reason::wqe_address;
     if (wants_handle_qpn && handle->qpn == RXE_NO_QPN)
