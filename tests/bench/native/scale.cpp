@@ -108,17 +108,23 @@ void ten_thousand_qps_against_ten(benchmark::State& state)
 void ten_thousand_regions_against_a_thousand(benchmark::State& state)
 {
     Devices devices;
-    const auto writes = [](Pair& pair, Crowd<Region>& regions) {
+    const auto writes = [](Pair& pair, const Crowd<Region>& regions) {
+        // A requester has the keys alone, and never touches the responder's regions.
+        std::vector<u32> keys;
+        for (const Region& region : regions)
+            keys.push_back(region.key());
         Request request = wr::write(pair.device.from.at(0, 64), pair.device.to.all());
-        return regions.in_turn(200, [&pair, request](const Region& region) mutable {
-            request.work.rdma.key = region.key();
-            pair.run(request);
-        });
+        return [&pair, request, keys, next = u64{0}]() mutable {
+            for (u32 i = 0; i < 200; i++) {
+                request.work.rdma.key = keys[next++ % keys.size()];
+                pair.run(request);
+            }
+        };
     };
     Pair crowded(devices.crowded);
     Pair sparse(devices.sparse);
-    Crowd<Region> many(10'000, devices.crowded.pd, devices.crowded.to.memory, 0U, 4096U, access::all);
-    Crowd<Region> few(1'000, devices.sparse.pd, devices.sparse.to.memory, 0U, 4096U, access::all);
+    const Crowd<Region> many(10'000, devices.crowded.pd, devices.crowded.to.memory, 0U, 4096U, access::all);
+    const Crowd<Region> few(1'000, devices.sparse.pd, devices.sparse.to.memory, 0U, 4096U, access::all);
     compare(state, {writes(crowded, many), writes(sparse, few), no_slower});
 }
 
