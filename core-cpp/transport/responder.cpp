@@ -43,7 +43,7 @@ bool Responder::accept(Turn& turn, const Packet& request)
 
     if (endpoint_.reliable()) {
         if (request.psn != expected_) {
-            accept_out_of_order(request);
+            accept_out_of_order(turn, request);
             return true;
         }
     } else if (request.psn != expected_ || request.layout().has(trait::first)) {
@@ -60,10 +60,11 @@ bool Responder::accept(Turn& turn, const Packet& request)
         refuse(turn, verdict);
         return true;
     }
-    gap_reported_ = false;
+    // The in-tree requester heeds no second NAK until an ACK has shown it that its retry arrived.
+    const bool fills_gap = std::exchange(gap_reported_, false);
     if (owed_ && owed_->kind() == Syndrome::Kind::receiver_not_ready)
         owed_ = Syndrome();
-    if (request.ack_request && !owed_ && endpoint_.reliable() && is_message(request))
+    if ((request.ack_request || fills_gap) && !owed_ && endpoint_.reliable() && is_message(request))
         owed_ = Syndrome();
     return true;
 }
@@ -76,12 +77,15 @@ void Responder::accept_run(u32 count, bool ack_request)
         owed_ = Syndrome();
 }
 
-void Responder::accept_out_of_order(const Packet& request)
+void Responder::accept_out_of_order(Turn& turn, const Packet& request)
 {
     if (!request.psn.precedes(expected_)) {
         endpoint_.count(RXE_COUNT_out_of_seq_request);
-        if (!std::exchange(gap_reported_, true)) // IBA 9.7.5.1.2: one NAK for each gap
-            owed_ = Syndrome(Syndrome::Nak::sequence);
+        if (std::exchange(gap_reported_, true)) // IBA 9.7.5.1.2: one NAK for each gap
+            return;
+        if (owed_ && owed_->kind() == Syndrome::Kind::ack && replies_.idle())
+            send_acknowledgement(turn);
+        owed_ = Syndrome(Syndrome::Nak::sequence);
         return;
     }
     endpoint_.count(RXE_COUNT_duplicate_request);

@@ -53,7 +53,7 @@ private:
     };
 
     // responder.cpp
-    void accept_out_of_order(const Packet& request);
+    void accept_out_of_order(Turn& turn, const Packet& request);
     void refuse(Turn& turn, const Verdict& verdict);
     void send_replies(Turn& turn);
     void send_acknowledgement(Turn& turn);

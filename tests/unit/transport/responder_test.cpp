@@ -40,6 +40,18 @@ TEST_F(Responder, AGapDrawsANakForTheExpectedPsnAndPlacesNothing)
     EXPECT_TRUE(answered(rdma(op::write_only, first_psn + 5, 0, 0), syndrome::sequence, first_psn + 1));
 }
 
+TEST_F(Responder, ARetryThatFillsAGapDrawsAnAckEvenIfAnotherGapFollowsAtOnce)
+{
+    EXPECT_TRUE(answered(data(op::write_middle, first_psn + 1, 1024), syndrome::sequence, first_psn));
+    Packet retry = rdma(op::write_first, first_psn, 0, 8192, pattern(1024));
+    retry.ack_request = false;
+    link.inject(frame_of(retry));
+    const auto sent = deliver(data(op::write_middle, first_psn + 2, 1024));
+    ASSERT_EQ(sent.size(), 2U);
+    EXPECT_EQ(std::tuple(sent[0].syndrome, sent[0].psn), std::tuple(syndrome::ack, first_psn));
+    EXPECT_EQ(std::tuple(sent[1].syndrome, sent[1].psn), std::tuple(syndrome::sequence, first_psn + 1));
+}
+
 TEST_F(Responder, HalfOfAllPsnsAreDuplicatesAndHalfAreAhead)
 {
     const Bytes before = a.buffer.bytes();

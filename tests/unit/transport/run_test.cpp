@@ -55,7 +55,9 @@ TEST_F(Runs, EndAtAGap)
     std::vector<Frame> frames = write_of(20 * mtu);
     frames.erase(frames.begin() + victim);
     EXPECT_TRUE(stops_at_victim(frames));
-    EXPECT_EQ(link.log.at(0).syndrome, syndrome::sequence);
+    ASSERT_EQ(link.log.size(), 2U); // the first packet asked for an ACK
+    EXPECT_EQ(std::tuple(link.log[1].syndrome, link.log[1].psn),
+              std::tuple(syndrome::sequence, first_psn + victim));
 }
 
 TEST_F(Runs, EndAtAStrangersPacket)
