@@ -3,7 +3,8 @@
 //
 // It doubles each round trip until a queue or a loss shows, and grows slowly from then on. Congestion takes
 // away the share of it that is queueing, as in H-TCP, but at least an eighth and at most half. A loss on a
-// path with no queue is more likely noise than congestion, so it costs only the eighth.
+// path with no queue is more likely noise than congestion, so it costs only the eighth. After
+// such a loss, one slow round trip is not enough to show a queue.
 #pragma once
 
 #include "transport/round_trip.hpp"
@@ -28,7 +29,7 @@ public:
             return;
         }
         // One packet a round trip; on an empty path, a sixteenth of the window.
-        credit_ += count * (round_trip.shows_queue() ? 1 : 1 + size_ / 16);
+        credit_ += count * (believes_in_queue(round_trip) ? 1 : 1 + size_ / 16);
         if (credit_ >= size_) {
             const u32 growth = credit_ / size_;
             credit_ -= growth * size_;
@@ -44,10 +45,11 @@ public:
     }
     void on_loss(u64 oldest, u64 end, const RoundTrip& round_trip)
     {
-        if (round_trip.shows_queue())
-            on_congestion(oldest, end, round_trip);
-        else
+        noisy_ = !believes_in_queue(round_trip);
+        if (noisy_)
             reduce_to(std::max(size_ - size_ / 8, smallest_without_queue), oldest, end);
+        else
+            on_congestion(oldest, end, round_trip);
     }
 
     // After a long silence nothing is known about the path.
@@ -58,6 +60,11 @@ private:
     static constexpr u32 smallest = 2;
     static constexpr u32 smallest_without_queue = 16;
     static constexpr u32 largest = 8192;
+
+    bool believes_in_queue(const RoundTrip& round_trip) const
+    {
+        return noisy_ ? round_trip.shows_standing_queue() : round_trip.shows_queue();
+    }
 
     void reduce_to(u32 size, u64 oldest, u64 end)
     {
@@ -72,6 +79,7 @@ private:
     u32 size_ = initial;
     u32 credit_ = 0;
     bool starting_ = true;
+    bool noisy_ = false; // the latest loss was taken for noise
     u64 filled_until_ = 0;
     u64 reduced_until_ = 0;
 };

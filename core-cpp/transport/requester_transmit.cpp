@@ -109,10 +109,13 @@ Reason Requester::add_message_packets(Turn& turn, Burst& burst, const SendWqe& w
     const u64 end = std::min({wqe.end_packet(), window_end, next_ + RXE_MAX_BURST - burst.size()});
     // Several ACKs a window keep it sliding.
     const u32 ack_interval = std::bit_floor(std::clamp(window() / 2, 1U, RXE_MAX_BURST));
+    // The packet that fills the window asks for one too, unless it ends a sliver: that ACK would free another
+    // sliver, and so on for ever (RFC 813).
+    const u64 last_to_ask = window_end - next_ >= ack_interval / 2 ? window_end - 1 : never;
 
     Headers headers = headers_of(endpoint_, wqe);
     while (next_ != end) {
-        const u64 ack_at = std::min({wqe.end_packet() - 1, window_end - 1, next_ | (ack_interval - 1)});
+        const u64 ack_at = std::min({wqe.end_packet() - 1, last_to_ask, next_ | (ack_interval - 1)});
         const u32 offset = (next_ - wqe.first_packet) * mtu;
         const bool last = next_ + 1 == wqe.end_packet();
         headers.opcode = opcode_of(endpoint_.service, codes.at(next_ == wqe.first_packet, last));
@@ -128,7 +131,7 @@ Reason Requester::add_message_packets(Turn& turn, Burst& burst, const SendWqe& w
         const u32 before = burst.size();
         headers.opcode = opcode_of(endpoint_.service, codes.middle);
         headers.psn = psn_of(next_);
-        reason = burst.add_run(headers, ack_at - next_);
+        reason = burst.add_run(headers, std::min(ack_at, end) - next_);
         next_ += burst.size() - before;
         if (failed(reason))
             return reason;

@@ -26,6 +26,8 @@ public:
             return;
         latest_ = std::max<Time>(now - std::exchange(sent_at_, 0), 1);
         least_ = std::min(least_, latest_);
+        const bool slow = latest_ > least_ + std::max(least_ / 4, millisecond);
+        slow_in_a_row_ = slow ? std::min(slow_in_a_row_ + 1, standing) : 0;
         if (smoothed_ == 0) {
             smoothed_ = latest_;
             variation_ = latest_ / 2;
@@ -39,23 +41,25 @@ public:
     Time smoothed() const { return smoothed_; }
     Time likely_longest() const { return smoothed_ + std::max(4 * variation_, smoothed_ / 2); }
 
-    // Packets are waiting in some queue on the path.
-    bool shows_queue() const
-    {
-        return smoothed_ != 0 && latest_ > least_ + std::max(least_ / 4, millisecond);
-    }
+    // Packets are waiting in some queue on the path, or a host was busy.
+    bool shows_queue() const { return slow_in_a_row_ != 0; }
+    // A queue delays every packet, and a busy host only some (RFC 6817 2.4.2).
+    bool shows_standing_queue() const { return slow_in_a_row_ == standing; }
     // More are waiting than the path itself holds.
     bool shows_long_queue() const { return smoothed_ != 0 && latest_ > 2 * least_ + 2 * millisecond; }
     // How many of the packets in flight are under way, and not in a queue. 0 before the first measurement.
     u32 not_queueing(u32 packets) const { return smoothed_ != 0 ? packets * least_ / latest_ : 0; }
 
 private:
+    static constexpr u32 standing = 4; // measurements
+
     u64 timed_packet_ = 0;
     Time sent_at_ = 0;
     Time latest_ = 0;
     Time least_ = never;
     Time smoothed_ = 0;
     Time variation_ = 0;
+    u32 slow_in_a_row_ = 0;
 };
 
 } // namespace rxe

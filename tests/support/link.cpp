@@ -67,6 +67,10 @@ u32 Link::carry(std::span<Frame> burst)
 {
     u32 taken = 0;
     u16 segment = 0;
+    if (conditions.jitter != 0 && !burst.empty()) {
+        u64& held_until = held_until_[burst[0].envelope.destination];
+        held_until = std::max(held_until, world_.now() + world_.random.below(conditions.jitter));
+    }
     for (Frame& frame : burst) {
         if (world_.random.chance(conditions.push_back) ||
             (conditions.shaper_is_local && shaper_is_full(frame)))
@@ -132,7 +136,7 @@ void Link::transmit(Frame frame)
     if (lost(frame))
         return;
     Random& random = world_.random;
-    u64 departure = world_.now();
+    u64 departure = std::max(world_.now(), held_until_[frame.envelope.destination]);
     if (conditions.bits_per_second != 0) {
         u64& busy_until = busy_until_[frame.envelope.destination];
         busy_until =

@@ -18,6 +18,7 @@ struct Conditions {
     double marking = 0;   // ECN
     double push_back = 0; // the sender's own queue refuses the rest of a burst
     u64 delay = 10 * us;
+    u64 jitter = 0; // the most that a burst is held up besides, as by a busy host; it keeps the order
     bool cut = false;
     bool no_route = false;
     u32 route_mtu = 9000;     // what the sender knows
@@ -79,6 +80,7 @@ private:
     std::multimap<u64, Frame> queue_;
     std::map<Gid, u64> busy_until_;
     std::vector<Rule> rules_;
+    std::map<Gid, u64> held_until_;
     u32 left_of_loss_burst_ = 0;
 };
 

@@ -83,6 +83,32 @@ TEST_F(Congestion, TheWindowStartsSmallGrowsOnALongPathAndShrinksOnLoss)
     EXPECT_LT(a.qp.status().window, grown.window);
 }
 
+// Packets arrive one by one here, so each request for an ACK draws its own, as it does from other drivers.
+TEST_F(Congestion, AGrowingWindowDoesNotCrumbleIntoSliversThatEachDrawAnAck)
+{
+    shape(true);
+    link.conditions.queue_bytes = mib;
+    for (u32 i = 0; i < 8; i++)
+        EXPECT_TRUE(does(wr::write(near.all(), far.all())));
+    EXPECT_LT(right.count(RXE_COUNT_sent_pkts), left.count(RXE_COUNT_sent_pkts) / 24);
+}
+
+// A window that halves at each loss averages 12 packets at this rate, and its floor for noise is 16.
+TEST_F(Congestion, RandomLossBetweenBusyHostsIsNotTakenForCongestion)
+{
+    link.conditions = {.loss = 0.01, .delay = 200 * us, .jitter = ms};
+    constexpr u32 messages = 16;
+    for (const Request& request : {wr::write(near.all(), far.all()), wr::read(near.all(), far.all())}) {
+        reconnect();
+        u32 windows = 0;
+        for (u32 i = 0; i < messages; i++) {
+            EXPECT_TRUE(does(request));
+            windows += a.qp.status().window;
+        }
+        EXPECT_GT(windows / messages, 28U);
+    }
+}
+
 TEST_F(Congestion, ALostTailIsResentLongBeforeTheNominalTimeout)
 {
     for (u32 i = 0; i < 10; i++)
