@@ -5,6 +5,9 @@
  * The engine builds packets back to back in pooled pages. Each run of equal
  * sizes becomes one skb, which crosses the stack once and is segmented as late
  * as possible: by the NIC, or never, if it stays on this machine.
+ *
+ * A packet that will travel alone is built as a linear skb instead. That needs
+ * no separate head, and spares a copy to a NIC or a receiver that takes no pages.
  */
 #include <linux/moduleparam.h>
 #include <net/ip.h>
@@ -19,8 +22,8 @@ MODULE_PARM_DESC(bursts, "Use UDP segmentation offload; if off, send single pack
 
 #define RXE_IP_UDP_MAX		(sizeof(struct ipv6hdr) + sizeof(struct udphdr))
 #define RXE_LOOPBACK_LIMIT	SZ_4M
-/* A burst's first packet is often its only one. Up to this size, it needs no page of the pool. */
-#define RXE_IN_HEAD_MAX		512
+/* A burst's first packet is often its only one. Up to this size, it is taken to be. */
+#define RXE_LIKELY_ALONE	512
 
 /* Packets of one size that lie back to back. It holds a reference to their page. */
 struct rxe_span {
@@ -37,7 +40,7 @@ struct rxe_sender {
 	unsigned int headroom;
 	unsigned int span_count;
 	bool sending;			/* it is inside the network stack */
-	struct sk_buff *first;		/* has the first packet, if no span does */
+	struct sk_buff_head linear;	/* one packet each, which come before the spans */
 	struct rxe_span *newest;
 	struct rxe_span spans[RXE_MAX_BURST];
 };
@@ -57,25 +60,42 @@ enum rxe_route rxe_host_burst_open(struct rxe_lane *lane, struct rxe_burst *burs
 	rxe_route_update(lane, burst);
 	sender->dst = cache->route == RXE_ROUTE_NETWORK ? cache->dst : NULL;
 	sender->span_count = 0;
+	__skb_queue_head_init(&sender->linear);
 	sender->headroom = cache->link_headroom + RXE_IP_UDP_MAX;
 	burst->max_packet = cache->max_packet;
 	return cache->route;
 }
 
-/* From the caches that NIC drivers use, which are cheaper than the slab allocator. */
-static __always_inline struct sk_buff *rxe_skb_alloc(unsigned int headroom, unsigned int bytes)
+/* How many packets of @size one skb may carry. */
+static unsigned int rxe_max_segments(const struct dst_entry *dst, unsigned int size)
 {
-	unsigned int room = headroom + bytes;
-	unsigned int size = SKB_DATA_ALIGN(room) + SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
-	struct sk_buff *skb;
-	void *head;
+	unsigned int bytes;
 
-	head = size <= PAGE_SIZE ? napi_alloc_frag(size) : NULL;
-	skb = head ? napi_build_skb(head, size) : alloc_skb(room, GFP_ATOMIC | __GFP_NOWARN);
-	if (skb)
-		skb_reserve(skb, headroom);
-	else if (head)
-		skb_free_frag(head);
+	if (!dst)
+		return RXE_MAX_BURST;
+	if (!READ_ONCE(bursts))
+		return 1;
+	bytes = clamp(READ_ONCE(dst->dev->gso_max_size), MAX_HEADER + 0U, GSO_LEGACY_MAX_SIZE);
+	return max(min_t(u32, READ_ONCE(dst->dev->gso_max_segs), (bytes - MAX_HEADER) / size), 1U);
+}
+
+/* An empty skb whose head lies in the pool, with room for @bytes. */
+static __always_inline struct sk_buff *rxe_skb_alloc(struct rxe_sender *sender, unsigned int bytes)
+{
+	unsigned int size = SKB_DATA_ALIGN(sender->headroom + bytes) +
+			    SKB_DATA_ALIGN(sizeof(struct skb_shared_info));
+	struct rxe_pool *pool = &sender->pool;
+	struct sk_buff *skb;
+
+	if (pool->room < size && !rxe_pool_refill(pool, size))
+		return NULL;
+	/* Heads are taken from the page's end, where spans do not spoil their alignment. */
+	skb = napi_build_skb(pool->free + pool->room - size, size);
+	if (!skb)
+		return NULL;
+	pool->room -= size;
+	get_page(pool->page);
+	skb_reserve(skb, sender->headroom);
 	return skb;
 }
 
@@ -99,10 +119,20 @@ static noinline void *rxe_span_begin(struct rxe_sender *sender, u32 size)
 	return rxe_span_extend(sender, size);
 }
 
-static noinline void *rxe_first_in_head(struct rxe_sender *sender, u32 size)
+static noinline void *rxe_linear_add(struct rxe_sender *sender, u32 size)
 {
-	sender->first = rxe_skb_alloc(sender->headroom, size);
-	return sender->first ? __skb_put(sender->first, size) : NULL;
+	struct sk_buff *skb = rxe_skb_alloc(sender, size);
+
+	if (!skb)
+		return NULL;
+	__skb_queue_tail(&sender->linear, skb);
+	return __skb_put(skb, size);
+}
+
+static bool rxe_will_travel_alone(const struct rxe_sender *sender, u32 size)
+{
+	return (size <= RXE_LIKELY_ALONE && skb_queue_empty(&sender->linear)) ||
+	       rxe_max_segments(sender->dst, size) == 1;
 }
 
 void *rxe_host_burst_add(struct rxe_lane *lane, u32 size)
@@ -111,8 +141,8 @@ void *rxe_host_burst_add(struct rxe_lane *lane, u32 size)
 
 	if (sender->span_count && sender->newest->size == size && sender->pool.room >= size)
 		return rxe_span_extend(sender, size);
-	if (!sender->span_count && !sender->first && size <= RXE_IN_HEAD_MAX)
-		return rxe_first_in_head(sender, size);
+	if (!sender->span_count && rxe_will_travel_alone(sender, size))
+		return rxe_linear_add(sender, size);
 	return rxe_span_begin(sender, size);
 }
 
@@ -124,19 +154,6 @@ static void rxe_span_consume(struct rxe_span **span, unsigned int count)
 		++*span;
 }
 
-/* How many packets of @size one skb may carry. */
-static unsigned int rxe_max_segments(const struct dst_entry *dst, unsigned int size)
-{
-	unsigned int bytes;
-
-	if (!dst)
-		return RXE_MAX_BURST;
-	if (!READ_ONCE(bursts))
-		return 1;
-	bytes = clamp(READ_ONCE(dst->dev->gso_max_size), MAX_HEADER + 0U, GSO_LEGACY_MAX_SIZE);
-	return max(min_t(u32, READ_ONCE(dst->dev->gso_max_segs), (bytes - MAX_HEADER) / size), 1U);
-}
-
 /*
  * Takes up to @limit packets from *@span on. Segmentation needs them equal in
  * size, but for a shorter last one. Their number is left in gso_segs.
@@ -144,15 +161,16 @@ static unsigned int rxe_max_segments(const struct dst_entry *dst, unsigned int s
 static struct sk_buff *rxe_skb_take(struct rxe_sender *sender, struct rxe_span **span,
 				    unsigned int limit)
 {
-	struct sk_buff *skb = sender->first ?: rxe_skb_alloc(sender->headroom, 0);
+	struct sk_buff *skb = __skb_dequeue(&sender->linear) ?: rxe_skb_alloc(sender, 0);
 	unsigned int size, count;
 
 	if (!skb)
 		return NULL;
-	count = sender->first ? 1 : 0;
-	size = sender->first ? skb->len : (*span)->size;
-	sender->first = NULL;
-	if (limit > 1)
+	count = skb->len ? 1 : 0;
+	size = skb->len ?: (*span)->size;
+	if (!skb_queue_empty(&sender->linear))
+		limit = 1;
+	else if (limit > 1)
 		limit = min(limit, rxe_max_segments(sender->dst, size));
 
 	while (count < limit && (*span)->size <= size &&
@@ -290,10 +308,7 @@ u32 rxe_host_burst_send(struct rxe_lane *lane, const struct rxe_burst *burst, u3
 	sender->sending = false;
 	rcu_read_unlock();
 
-	if (sender->first) {
-		consume_skb(sender->first);
-		sender->first = NULL;
-	}
+	__skb_queue_purge(&sender->linear);
 	while (sender->span_count)
 		put_page(sender->spans[--sender->span_count].page);
 	return sent;
