@@ -13,6 +13,9 @@ targets    += $(probed)
 ifdef RXE_KUNIT
 include $(src)/tests/kunit/Kbuild
 endif
+ifdef RXE_TWIN
+include $(src)/tests/bench/Kbuild
+endif
 
 ccflags-y += -I$(src)/kernel -I$(obj)/kernel/compat
 # The module loader cannot take the section groups that C++ makes.

@@ -11,6 +11,10 @@
 
 #include "rxe.h"
 
+#ifndef RXE_LINK_TYPE
+#define RXE_LINK_TYPE "rxe"
+#endif
+
 /* Held from the check that a netdev is free until its link can be found. Taken before RTNL. */
 static DEFINE_MUTEX(rxe_add_lock);
 
@@ -159,7 +163,7 @@ static struct notifier_block rxe_netdev_notifier = {
 };
 
 static struct rdma_link_ops rxe_link_ops = {
-	.type = "rxe",
+	.type = RXE_LINK_TYPE,
 	.newlink = rxe_newlink,
 };
 

@@ -3,6 +3,8 @@
 
 import re
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from .common import BUILD, CACHE, CHECKOUT, JOBS, Command, RigError, fingerprint, locked, step
@@ -22,6 +24,21 @@ export CCACHE_DIR="$2" PATH="/usr/lib/ccache:$PATH"
 shift 2
 exec "$@" M=/tmp/rxe-cpp modules
 """
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to build the module."""
+
+    suffix: str = ""  # of the build's folder
+    module: str = "rdma_rxe.ko"
+    make_flags: Sequence[str] = ()
+    test_files: Sequence[str] = ()  # patterns
+
+
+PLAIN = Variant()
+KUNIT = Variant("-kunit", make_flags=["RXE_KUNIT=1"], test_files=["tests/kunit/*"])
+TWIN = Variant("-twin", "rdma_twin.ko", ["RXE_TWIN=1"], ["tests/bench/Kbuild"])
 
 
 def sources(*folders: str) -> list[Path]:
@@ -45,12 +62,12 @@ def mirror(files: list[Path], folder: Path) -> None:
             link.symlink_to(file)
 
 
-def build_module(kernel: Kernel, with_kunit: bool = False) -> Path:
-    """Build rdma_rxe.ko for kernel, and refuse any compiler, objtool or modpost warning."""
-    folder = BUILD / "module" / (f"{kernel.release}-kunit" if with_kunit else kernel.release)
-    module, stamp = folder / "rdma_rxe.ko", folder / "built-from"
+def build_module(kernel: Kernel, variant: Variant = PLAIN) -> Path:
+    """Build the module for kernel, and refuse any compiler, objtool or modpost warning."""
+    folder = BUILD / "module" / (kernel.release + variant.suffix)
+    module, stamp = folder / variant.module, folder / "built-from"
     with locked(folder):
-        files = module_sources() + (sources("tests/kunit") if with_kunit else [])
+        files = module_sources() + [file for pattern in variant.test_files for file in CHECKOUT.glob(pattern)]
         state = fingerprint([*files, kernel.image])
         if module.exists() and stamp.exists() and stamp.read_text() == state:
             return module
@@ -60,7 +77,7 @@ def build_module(kernel: Kernel, with_kunit: bool = False) -> Path:
         start = time.time()
         make = ["make", f"-j{JOBS}", "-C", str(kernel.headers), "KCFLAGS=-Werror"]
         make += ["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"] if kernel.arm64 else []
-        make += ["RXE_KUNIT=1"] if with_kunit else []
+        make += variant.make_flags
         log = folder / "build.log"
         try:
             script: Command = ["sh", "-ec", CACHED_MAKE, "sh", folder, COMPILER_CACHE, *make]

@@ -35,7 +35,12 @@ def parse() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--kernel", default="6.12", help="6.1, 6.12 (default), 7.3, 6.12-arm64, debug or a kernel build tree")
-    add("--driver", default="ours", choices=("ours", "in-tree", "none"), help="default: ours")
+    add(
+        "--driver",
+        default="ours",
+        choices=("ours", "in-tree", "none", "both"),
+        help="default: ours; both is for benchmarks, and gives ours the link type twin",
+    )
     add("--provider", default="stock", choices=("stock", "ours"), help="default: stock")
     add("--bare", action="store_true", help="load the driver but make no links")
     add(
@@ -94,6 +99,8 @@ def parse() -> argparse.Namespace:
         parser.error("a command is required")
     if options.counted and options.peer:
         parser.error("--counted cannot keep two guests' clocks together")
+    if options.driver == "both" and (options.kunit or not options.bare):
+        parser.error("--driver both needs --bare, and takes no --kunit")
     if options.bare and options.peer:
         parser.error("--bare makes no link to reach a --peer by")
     if (options.loss or options.delay) and options.bare:

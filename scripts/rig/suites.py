@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from .build import build_module, build_packages, build_programs, build_provider
+from .build import KUNIT, PLAIN, build_module, build_packages, build_programs, build_provider
 from .kernel import find_kernel
 from .linters import LINTERS, install_linters
 from .linux_source import SELFTESTS, copy_selftests
@@ -19,7 +19,7 @@ QUICK, SLOW = "not slow and not peer", "slow and not peer and not boot"
 
 @functools.cache
 def module_for(kernel: str, with_kunit: bool = False) -> Need:
-    return lambda: build_module(find_kernel(kernel), with_kunit)
+    return lambda: build_module(find_kernel(kernel), KUNIT if with_kunit else PLAIN)
 
 
 def build_all_programs() -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from lab.host import PROGRAMS
 from lab.network import Lab
 
-from . import links, options, peer, scale
+from . import links, meters, options, peer, scale
 from .report import Figure, Row, print_table
 
 # The clock leaps while the guest waits for its disk, so nothing may page in during a measurement.
@@ -40,8 +40,7 @@ def measure_link(lab: Lab, name: str, who: str, chosen: argparse.Namespace) -> d
         return dict.fromkeys(chosen.operations, case.measure_tcp(pair))
     figures = {op: case.measure(pair, op, chosen.quick) for op in chosen.operations}
     if chosen.counters:
-        for host in pair.hosts:
-            print(host.device, {name: n for name, n in host.counters().items() if n})
+        meters.print_counters(pair)
     return figures
 
 
@@ -72,12 +71,12 @@ def main() -> int:
     own: list[Row] = []
     compared: list[Row] = []
     for name in chosen.cases:
-        with Lab() as lab:
-            if chosen.peer:
-                print(f"{name}...")
-                compared += peer.compare(lab, name, chosen)
-            elif name in scale.CASES:
-                print(f"{name}...")
+        if chosen.peer:
+            print(f"{name}...")
+            compared += peer.compare(name, chosen)
+        elif name in scale.CASES:
+            print(f"{name}...")
+            with Lab() as lab:
                 own += scale.CASES[name](lab)
     if not chosen.peer:
         compared = compare_on_links(chosen)

@@ -22,6 +22,11 @@ def perftest(pair: Pair, operation: str, quantity: str, size: int, count: int) -
     return figure * 1e6 if quantity == "message_rate" else figure
 
 
+def print_counters(pair: Pair) -> None:
+    for host in pair.hosts:
+        print(host.device, {name: n for name, n in host.counters().items() if n})
+
+
 def start_traffic(pair: Pair, options: str) -> Process:
     return tools.start_traffic(pair, f"{options} --timeout 14 --json")
 

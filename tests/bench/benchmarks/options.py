@@ -57,17 +57,16 @@ def parse() -> argparse.Namespace:
         action="store_true",
         help="for tuning: measure bandwidth once, with `traffic` instead of perftest",
     )
-    add(
-        "--peer",
-        action="store_true",
-        help="measure each driver against a second guest with the in-tree driver, by wall time",
-    )
+    add("--peer", action="store_true", help="measure each driver with the in-tree driver at the other end")
+    add("--wall-time", action="store_true", help="with --peer: put that end in a second guest; noisy")
     add("--counters", action="store_true", help="print the devices' counters after each case")
     add("--json", metavar="FILE", help="also write the rows to this file in the checkout")
     add("--kernel", default="7.3", help="default: 7.3; before it the in-tree driver cannot compete")
     add("--timeout", default=7200, type=int, metavar="S", help="default: 7200")
 
     chosen = parser.parse_args()
+    if chosen.wall_time and not chosen.peer:
+        parser.error("--wall-time needs --peer")
     known = links.PEER_CASES if chosen.peer else CASES
     groups = {"links": [*links.CASES], "scale": [*scale.CASES], "all": CASES}
     if unknown := set(chosen.cases) - {*known, *groups}:

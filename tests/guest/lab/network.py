@@ -57,11 +57,11 @@ class Lab(contextlib.AbstractContextManager["Lab"]):
         first, second = (f"{end} netns {host.namespace or 1}" for end, host in sides)
         self.root.ip(f"link add {first} type veth peer name {second}")
 
-    def add_link(self, host: Host, interface: str = "") -> None:
+    def add_link(self, host: Host, interface: str = "", link_type: str = "rxe") -> None:
         """Give host its RDMA device, by default on the interface that has its addresses."""
         host.device = f"rxe{next(_numbers)}"
         self._devices.append(host.device)
-        host.run(f"rdma link add {host.device} type rxe netdev {interface or host.interface}")
+        host.run(f"rdma link add {host.device} type {link_type} netdev {interface or host.interface}")
 
     def cabled(self, mtu: int = 1500) -> Pair:
         """Two namespaces joined by veth, with addresses but no RDMA devices."""
