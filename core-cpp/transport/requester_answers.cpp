@@ -203,6 +203,7 @@ void Requester::check_timer(Time now)
     if (expiry == RetryTimer::Expiry::retry)
         endpoint_.count(RXE_COUNT_completer_retry_err);
     endpoint_.count(RXE_COUNT_ack_timeouts);
+    round_trip_.on_timeout();
     if (timer_.silence_has_lasted())
         window_.restart();
     if (peer_may_be_in_tree_ && queue_[wqe_with(unanswered_)].request.opcode == RXE_WR_FLUSH)

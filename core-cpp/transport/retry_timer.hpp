@@ -62,7 +62,8 @@ private:
         const Time measured = round_trip.smoothed() != 0 ? round_trip.likely_longest() : unmeasured_interval;
         const Time first = std::max(measured, lossy_ ? shortest_lossy_interval : shortest_interval);
         const Time longest = endless() ? longest_interval : std::min(nominal(), longest_interval);
-        const Time interval = std::max(first, std::min(first << backoff_, longest));
+        const u32 doublings = std::max<u32>(backoff_, round_trip.doublings());
+        const Time interval = std::max(first, std::min(first << doublings, longest));
         retransmit_at_ = attributes_->retry_count != 0 ? now + interval : never;
     }
 

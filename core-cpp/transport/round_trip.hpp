@@ -19,6 +19,8 @@ public:
     // After a retransmission, nobody knows which copy an answer belongs to.
     void cancel() { sent_at_ = 0; }
 
+    void on_timeout() { timeouts_ = std::min(timeouts_ + 1, most_doublings + 1); }
+
     // Every packet before `end` has been answered.
     void on_answered(u64 end, Time now)
     {
@@ -26,6 +28,7 @@ public:
             return;
         latest_ = std::max<Time>(now - std::exchange(sent_at_, 0), 1);
         least_ = std::min(least_, latest_);
+        timeouts_ = 0;
         const bool slow = latest_ > least_ + std::max(least_ / 4, millisecond);
         slow_in_a_row_ = slow ? std::min(slow_in_a_row_ + 1, standing) : 0;
         if (smoothed_ == 0) {
@@ -40,6 +43,9 @@ public:
     // 0 before the first measurement.
     Time smoothed() const { return smoothed_; }
     Time likely_longest() const { return smoothed_ + std::max(4 * variation_, smoothed_ / 2); }
+    // How often to double that. An estimate that is too short causes timeouts, and each of them cancels the
+    // measurement that would correct it (RFC 6298 5). A single one is more likely a loss.
+    u32 doublings() const { return timeouts_ != 0 ? timeouts_ - 1 : 0; }
 
     // Packets are waiting in some queue on the path, or a host was busy.
     bool shows_queue() const { return slow_in_a_row_ != 0; }
@@ -52,6 +58,7 @@ public:
 
 private:
     static constexpr u32 standing = 4; // measurements
+    static constexpr u32 most_doublings = 4;
 
     u64 timed_packet_ = 0;
     Time sent_at_ = 0;
@@ -60,6 +67,7 @@ private:
     Time smoothed_ = 0;
     Time variation_ = 0;
     u32 slow_in_a_row_ = 0;
+    u32 timeouts_ = 0; // since the latest measurement
 };
 
 } // namespace rxe

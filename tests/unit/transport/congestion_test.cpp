@@ -59,6 +59,15 @@ TEST_F(Congestion, AReadThroughADistantBottleneckKeepsMostOfItsRate)
     EXPECT_GT(bits_per_second(wr::read(near.all(), far.all())), line_rate * 70 / 100);
 }
 
+// The first packet finds the queue empty, and its round trip is far shorter than those of the rest.
+TEST_F(Congestion, NeedlessTimeoutsDoNotKeepTheRoundTripFromBeingMeasuredAgain)
+{
+    shape(false);
+    link.conditions.queue_bytes = 32 * kib;
+    EXPECT_GT(bits_per_second(wr::read(near.all(), far.all())), line_rate / 2);
+    EXPECT_LT(left.count(RXE_COUNT_ack_timeouts), 10U);
+}
+
 TEST_F(Congestion, PushBackIsAPauseAndNotALoss)
 {
     link.conditions.push_back = 0.2;
