@@ -11,7 +11,7 @@ static struct page *rxe_pool_grow(struct rxe_pool *pool, unsigned int size)
 	struct page **slot = &pool->pages[pool->next_evicted];
 	struct page *page;
 
-	page = alloc_pages(RXE_POOL_GFP | __GFP_NOMEMALLOC, get_order(SZ_32K));
+	page = alloc_pages(RXE_POOL_GFP | __GFP_NOMEMALLOC, get_order(max_t(u32, size, SZ_32K)));
 	if (!page)
 		page = alloc_pages(RXE_POOL_GFP, get_order(size));
 	if (!page)

@@ -155,8 +155,9 @@ static void rxe_span_consume(struct rxe_span **span, unsigned int count)
 }
 
 /*
- * Takes up to @limit packets from *@span on. Segmentation needs them equal in
- * size, but for a shorter last one. Their number is left in gso_segs.
+ * Takes up to @limit packets: the linear ones come first, one to an skb, and then
+ * those from *@span on. Segmentation needs them equal in size, but for a shorter
+ * last one. Their number is left in gso_segs.
  */
 static struct sk_buff *rxe_skb_take(struct rxe_sender *sender, struct rxe_span **span,
 				    unsigned int limit)
@@ -308,7 +309,8 @@ u32 rxe_host_burst_send(struct rxe_lane *lane, const struct rxe_burst *burst, u3
 	sender->sending = false;
 	rcu_read_unlock();
 
-	__skb_queue_purge(&sender->linear);
+	while (!skb_queue_empty(&sender->linear))
+		consume_skb(__skb_dequeue(&sender->linear));
 	while (sender->span_count)
 		put_page(sender->spans[--sender->span_count].page);
 	return sent;
