@@ -41,13 +41,13 @@ KUNIT = Variant("-kunit", make_flags=["RXE_KUNIT=1"], test_files=["tests/kunit/*
 TWIN = Variant("-twin", "rdma_twin.ko", ["RXE_TWIN=1"], ["tests/bench/Kbuild"])
 
 
-def sources(*folders: str) -> list[Path]:
-    files = (file for folder in folders for file in (CHECKOUT / folder).rglob("*"))
+def sources(*patterns: str) -> list[Path]:
+    files = (file for pattern in patterns for file in CHECKOUT.glob(pattern))
     return [file for file in files if file.is_file() and not KBUILD_OUTPUT.search(file.name)]
 
 
 def module_sources() -> list[Path]:
-    return [CHECKOUT / "Kbuild", *sources(*MODULE_FOLDERS)]
+    return sources("Kbuild", *(f"{folder}/**/*" for folder in MODULE_FOLDERS))
 
 
 def mirror(files: list[Path], folder: Path) -> None:
@@ -67,7 +67,7 @@ def build_module(kernel: Kernel, variant: Variant = PLAIN) -> Path:
     folder = BUILD / "module" / (kernel.release + variant.suffix)
     module, stamp = folder / variant.module, folder / "built-from"
     with locked(folder):
-        files = module_sources() + [file for pattern in variant.test_files for file in CHECKOUT.glob(pattern)]
+        files = module_sources() + sources(*variant.test_files)
         state = fingerprint([*files, kernel.image])
         if module.exists() and stamp.exists() and stamp.read_text() == state:
             return module

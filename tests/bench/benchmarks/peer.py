@@ -65,6 +65,7 @@ def compare(name: str, chosen: argparse.Namespace) -> Iterator[Row]:
 
     for what, runs_by_driver in figures.items():
         # Behind a shaper, the peer's sends fail whoever receives them.
-        target = Target(1, "in-tree", case.target.at_most, may_fail_with_baseline=what == "send from peer")
+        may_fail = case.qdisc == links.SHAPER and what == "send from peer"
+        target = Target(1, "in-tree", case.target.at_most, may_fail_with_baseline=may_fail)
         medians = {driver: median(runs) for driver, runs in runs_by_driver.items()}
         yield Row(name, what, links.UNITS[case.quantity], medians, target)

@@ -39,7 +39,7 @@ class Row:
         if self.figures.get("ours", 0) is None:
             return "both fail" if baseline_failed and self.target.may_fail_with_baseline else "MISSED"
         if self.ratio is None:
-            return ""
+            return "only ours completes" if baseline_failed and "ours" in self.figures else ""
         bound = self.target.ratio
         met = self.ratio <= bound if self.target.at_most else self.ratio >= bound
         return "met" if met else "MISSED"
