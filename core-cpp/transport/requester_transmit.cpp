@@ -214,7 +214,7 @@ bool Requester::on_network_refusal(Time now, Reason reason)
         return true;
     }
     pause_.on_refused(now);
-    // Without a standing queue the burst was only too sudden, and the pause spreads it out.
+    // Without a queue on the path the burst was only too sudden, and the pause spreads it out.
     if (congested && round_trip_.shows_queue())
         on_congestion();
     if (endpoint_.reliable() && !timer_.running())

@@ -83,6 +83,7 @@ void Responder::accept_out_of_order(Turn& turn, const Packet& request)
         endpoint_.count(RXE_COUNT_out_of_seq_request);
         if (std::exchange(gap_reported_, true)) // IBA 9.7.5.1.2: one NAK for each gap
             return;
+        // The NAK implies this ACK, but see accept() for a requester that needs both.
         if (owed_ && owed_->kind() == Syndrome::Kind::ack && replies_.idle())
             send_acknowledgement(turn);
         owed_ = Syndrome(Syndrome::Nak::sequence);
