@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// A device with many QPs, regions or handles against one with few. Both ends of a connection are on one
-// device, so there is no ICRC to hide a cost behind.
+// A device with many QPs, regions or handles against one with few. Where both ends of a connection are on one
+// device, there is no ICRC to hide a cost behind.
 #include <deque>
 
 #include "bench/native/compare.h"
@@ -13,7 +13,7 @@ namespace {
 constexpr double no_slower = 0.9;
 
 struct Device {
-    Device(World& world, Wire& network) : wire(network), node(world, ipv4(1)) {}
+    Device(World& world, Wire& network, u8 host = 1) : wire(network), node(world, ipv4(host)) {}
 
     Wire& wire;
     Node node;
@@ -31,12 +31,14 @@ struct Devices {
 };
 
 struct Pair {
-    explicit Pair(Device& on, u32 type = RXE_QP_RC, u32 depth = 3)
-        : device(on), requester(on.pd, on.cq, {.type = type, .entries = depth, .segments = 1}),
-          responder(on.pd, on.cq, {.type = type, .entries = 3, .segments = 1})
+    Pair(Device& from, Device& to, u32 type = RXE_QP_RC, u32 depth = 3)
+        : device(from), peer(to),
+          requester(from.pd, from.cq, {.type = type, .entries = depth, .segments = 1}),
+          responder(to.pd, to.cq, {.type = type, .entries = 3, .segments = 1})
     {
         connect(requester, responder, {.mtu = 4096});
     }
+    explicit Pair(Device& on, u32 type = RXE_QP_RC, u32 depth = 3) : Pair(on, on, type, depth) {}
 
     void run(const Request& request)
     {
@@ -47,9 +49,11 @@ struct Pair {
     void complete_one()
     {
         std::optional<Completion> done;
-        while (!(done = device.cq.poll()))
-            if (!device.wire.pump(device.node))
+        while (!(done = device.cq.poll())) {
+            if (!device.wire.pump(peer.node))
                 wait(100 * us);
+            device.wire.pump(device.node);
+        }
         require(done->status == RXE_WC_SUCCESS, "a benchmark's requests succeed");
     }
 
@@ -57,10 +61,12 @@ struct Pair {
     {
         device.node.world.advance(time);
         requester.run();
+        device.wire.pump(peer.node);
         responder.run();
     }
 
     Device& device;
+    Device& peer;
     Qp requester;
     Qp responder;
 };
@@ -92,16 +98,19 @@ struct Crowd : std::deque<Item> {
     }
 };
 
+// The argument is how many devices a connection has.
 void ten_thousand_qps_against_ten(benchmark::State& state)
 {
     Devices devices;
+    Device crowded_peer(devices.world, devices.wire, 2);
+    Device sparse_peer(devices.world, devices.wire, 2);
+    const bool local = state.range(0) == 1;
     const auto writes = [](Crowd<Pair>& pairs) {
-        const Device& device = pairs[0].device;
-        const Request request = wr::write(device.from.at(0, 64 * kib), device.to.all());
+        const Request request = wr::write(pairs[0].device.from.at(0, 64 * kib), pairs[0].peer.to.all());
         return pairs.in_turn(20, [request](Pair& pair) { pair.run(request); });
     };
-    Crowd<Pair> many(10'000, devices.crowded);
-    Crowd<Pair> few(10, devices.sparse);
+    Crowd<Pair> many(10'000, devices.crowded, local ? devices.crowded : crowded_peer);
+    Crowd<Pair> few(10, devices.sparse, local ? devices.sparse : sparse_peer);
     compare(state, {writes(many), writes(few), 0.8});
 }
 
@@ -206,7 +215,12 @@ void memory_of_an_idle_qp(benchmark::State& state)
     report_target(state, bytes <= 4096, "4096");
 }
 
-BENCHMARK(ten_thousand_qps_against_ten)->UseManualTime()->Iterations(2000);
+BENCHMARK(ten_thousand_qps_against_ten)
+    ->ArgName("devices")
+    ->Arg(2)
+    ->Arg(1)
+    ->UseManualTime()
+    ->Iterations(2000);
 BENCHMARK(ten_thousand_regions_against_a_thousand)->UseManualTime()->Iterations(2000);
 BENCHMARK(thirty_thousand_handles_against_one)
     ->ArgName("used")
