@@ -77,17 +77,16 @@ static int rxe_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count,
 }
 
 /*
- * Readies the region for its IB_WR_REG_MR. Only now is its address final: NFS,
- * for one, changes the upper half after mapping.
+ * What an IB_WR_REG_MR registers, or NULL if nothing is mapped. Only now is the
+ * region's address final: NFS, for one, changes the upper half after mapping.
  */
-int rxe_fast_mr_stage(struct rxe_mr *mr)
+const struct rxe_memory *rxe_fast_mr_memory(struct rxe_mr *mr)
 {
 	if (!mr->fast.count)
-		return -EINVAL;
+		return NULL;
 	mr->backing.memory.iova = mr->ib.iova;
 	mr->fast.posted = true;
-	rxe_engine_fast_region_stage(mr->engine, &mr->backing.memory);
-	return 0;
+	return &mr->backing.memory;
 }
 
 const struct ib_device_ops rxe_fast_mr_ops = {

@@ -137,41 +137,24 @@ const struct rxe_address *rxe_addressee(const struct sk_buff *skb, const struct 
 	return rxe_address_find(net, &gid, ifindex);
 }
 
-static int rxe_path_set_source(struct rxe_dev *dev, const struct ib_gid_attr *attr,
-			       struct rxe_path *path)
-{
-	int ifindex = rxe_gid_interface(dev, attr);
-
-	if (ifindex < 0)
-		return ifindex;
-	memcpy(path->source, attr->gid.raw, sizeof(path->source));
-	path->interface = ifindex;
-	return 0;
-}
-
 int rxe_path_from_ah(struct rxe_dev *dev, const struct rdma_ah_attr *ah, struct rxe_path *path)
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(ah);
+	int ifindex;
 
 	if (!(rdma_ah_get_ah_flags(ah) & IB_AH_GRH) || !grh->sgid_attr)
 		return -EINVAL;
+	ifindex = rxe_gid_interface(dev, grh->sgid_attr);
+	if (ifindex < 0)
+		return ifindex;
+
 	*path = (struct rxe_path) {
+		.interface = ifindex,
 		.flow_label = grh->flow_label & IB_GRH_FLOWLABEL_MASK,
 		.traffic_class = grh->traffic_class,
 		.hop_limit = grh->hop_limit,
 	};
+	memcpy(path->source, grh->sgid_attr->gid.raw, sizeof(path->source));
 	memcpy(path->destination, grh->dgid.raw, sizeof(path->destination));
-	return rxe_path_set_source(dev, grh->sgid_attr, path);
-}
-
-bool rxe_host_source_gid(struct rxe_dev *dev, u32 index, struct rxe_path *path)
-{
-	const struct ib_gid_attr *attr = rdma_get_gid_attr(&dev->ib, RXE_PORT, index);
-	int err;
-
-	if (IS_ERR(attr))
-		return false;
-	err = rxe_path_set_source(dev, attr, path);
-	rdma_put_gid_attr(attr);
-	return !err;
+	return 0;
 }

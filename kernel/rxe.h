@@ -19,7 +19,7 @@
 
 #define RXE_PORT		1	/* a device's only port */
 #define RXE_MAX_GIDS		1024
-#define RXE_MAX_FAST_REG_PAGES	512
+#define RXE_MAX_FAST_REG_PAGES	SZ_128K	/* SMC-R's largest buffer is 512 MiB */
 #define RXE_DM_QUOTA		SZ_16M	/* device memory per device */
 
 /* For a value that crosses the boundary without translation. */
@@ -202,7 +202,7 @@ void rxe_qp_events_init(struct rxe_qp *qp);
 void rxe_events_flush(struct rxe_events *events);
 
 /* mr_fast.c */
-int rxe_fast_mr_stage(struct rxe_mr *mr);
+const struct rxe_memory *rxe_fast_mr_memory(struct rxe_mr *mr);
 
 /* verbs_mr.c */
 u32 rxe_region_access(int access);

@@ -41,8 +41,7 @@ static int rxe_create_user_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init
 {
 	int err = rxe_create_ah(ibah, init, udata);
 
-	/* An old provider has no room for a number: it puts the address in each WQE. */
-	if (err || !udata->outlen)
+	if (err)
 		return err;
 	return rxe_ah_publish(to_rxe_ah(ibah), rxe_ah_remote_qpn(init->ah_attr), udata);
 }

@@ -2,6 +2,9 @@
 /*
  * Posting work requests. User space writes its own rings and only rings the
  * doorbell. A kernel client's requests are translated here, in any context.
+ *
+ * A completion may free its request, and all those before it. So the engine
+ * reads a whole list before it lets any of it start.
  */
 #include "rxe.h"
 
@@ -26,6 +29,18 @@ RXE_SAME(sizeof(struct rxe_segment), sizeof(struct ib_sge));
 RXE_SAME(offsetof(struct rxe_segment, addr), offsetof(struct ib_sge, addr));
 RXE_SAME(offsetof(struct rxe_segment, length), offsetof(struct ib_sge, length));
 RXE_SAME(offsetof(struct rxe_segment, key), offsetof(struct ib_sge, lkey));
+
+/* `last` is the request that was read last, or the first if none was. */
+struct rxe_send_list {
+	const struct ib_qp *qp;
+	const struct ib_send_wr *next;
+	const struct ib_send_wr *last;
+};
+
+struct rxe_receive_list {
+	const struct ib_recv_wr *next;
+	const struct ib_recv_wr *last;
+};
 
 static const struct rxe_segment *rxe_segments(const struct ib_sge *list)
 {
@@ -73,7 +88,8 @@ static int rxe_translate(const struct ib_qp *ibqp, const struct ib_send_wr *wr,
 		request->bind.new_key = reg_wr(wr)->key;
 		request->bind.access = rxe_region_access(reg_wr(wr)->access);
 		send->segment_count = 0;	/* clients leave it unset */
-		return rxe_fast_mr_stage(to_rxe_mr(reg_wr(wr)->mr));
+		send->memory = rxe_fast_mr_memory(to_rxe_mr(reg_wr(wr)->mr));
+		return send->memory ? 0 : -EINVAL;
 	case IB_WR_LOCAL_INV:
 		send->segment_count = 0;
 		return 0;
@@ -82,9 +98,15 @@ static int rxe_translate(const struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	}
 }
 
-static int rxe_post_one(struct rxe_qp *qp, const struct ib_send_wr *wr)
+int rxe_host_next_send(struct rxe_send_list *list, struct rxe_kernel_send *send)
 {
-	struct rxe_kernel_send send = {
+	const struct ib_send_wr *wr = list->next;
+
+	if (!wr)
+		return 0;
+	list->last = wr;
+	list->next = wr->next;
+	*send = (struct rxe_kernel_send) {
 		.request.id = wr->wr_id,
 		.request.opcode = wr->opcode,
 		.request.flags = wr->send_flags,
@@ -92,21 +114,34 @@ static int rxe_post_one(struct rxe_qp *qp, const struct ib_send_wr *wr)
 		.segments = rxe_segments(wr->sg_list),
 		.segment_count = wr->num_sge,
 	};
+	return rxe_translate(list->qp, wr, send) ?: 1;
+}
 
-	return rxe_translate(&qp->ib, wr, &send) ?: rxe_engine_qp_post_send(qp->lane.engine, &send);
+int rxe_host_next_receive(struct rxe_receive_list *list, struct rxe_kernel_receive *receive)
+{
+	const struct ib_recv_wr *wr = list->next;
+
+	if (!wr)
+		return 0;
+	list->last = wr;
+	list->next = wr->next;
+	*receive = (struct rxe_kernel_receive) {
+		.id = wr->wr_id,
+		.segments = rxe_segments(wr->sg_list),
+		.segment_count = wr->num_sge,
+	};
+	return 1;
 }
 
 /* Not inlined, so that the doorbell does not pay for this stack frame. */
-static noinline int rxe_post_list(struct rxe_qp *qp, const struct ib_send_wr *wr,
+static noinline int rxe_post_list(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 				  const struct ib_send_wr **bad_wr)
 {
-	int err = 0;
+	struct rxe_send_list list = { .qp = ibqp, .next = wr, .last = wr };
+	int err = rxe_engine_qp_post_sends(to_rxe_qp(ibqp)->lane.engine, &list);
 
-	for (; wr && !err; wr = wr->next) {
-		err = rxe_post_one(qp, wr);
-		if (err)
-			*bad_wr = wr;
-	}
+	if (err)
+		*bad_wr = list.last;
 	return err;
 }
 
@@ -114,7 +149,7 @@ static int rxe_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 			 const struct ib_send_wr **bad_wr)
 {
 	if (!ibqp->uobject)
-		return rxe_post_list(to_rxe_qp(ibqp), wr, bad_wr);
+		return rxe_post_list(ibqp, wr, bad_wr);
 
 	*bad_wr = wr;
 	return wr ? -EINVAL : rxe_engine_qp_doorbell(to_rxe_qp(ibqp)->lane.engine);
@@ -125,28 +160,22 @@ static int rxe_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 static int rxe_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 			 const struct ib_recv_wr **bad_wr)
 {
-	int err = 0;
+	struct rxe_receive_list list = { .next = wr, .last = wr };
+	int err = rxe_engine_qp_post_receives(to_rxe_qp(ibqp)->lane.engine, &list);
 
-	for (; wr && !err; wr = wr->next) {
-		err = rxe_engine_qp_post_receive(to_rxe_qp(ibqp)->lane.engine, wr->wr_id,
-						 rxe_segments(wr->sg_list), wr->num_sge);
-		if (err)
-			*bad_wr = wr;
-	}
+	if (err)
+		*bad_wr = list.last;
 	return err;
 }
 
 static int rxe_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 			     const struct ib_recv_wr **bad_wr)
 {
-	int err = 0;
+	struct rxe_receive_list list = { .next = wr, .last = wr };
+	int err = rxe_engine_srq_post(to_rxe_srq(ibsrq)->engine, &list);
 
-	for (; wr && !err; wr = wr->next) {
-		err = rxe_engine_srq_post(to_rxe_srq(ibsrq)->engine, wr->wr_id,
-					  rxe_segments(wr->sg_list), wr->num_sge);
-		if (err)
-			*bad_wr = wr;
-	}
+	if (err)
+		*bad_wr = list.last;
 	return err;
 }
 

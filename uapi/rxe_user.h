@@ -82,18 +82,6 @@ enum rxe_datagram_flag {
 	RXE_DATAGRAM_HANDLE_QPN = 1,
 };
 
-/* The address that a provider without handle numbers puts in each UD WQE. */
-struct rxe_inline_address {
-	__u8 port;
-	__u8 unused1[7];
-	__u8 dgid[16];
-	__u32 flow_label;
-	__u8 sgid_index;
-	__u8 hop_limit;
-	__u8 traffic_class;
-	__u8 unused2[57];
-};
-
 struct rxe_work_request {
 	__aligned_u64 id;
 	__u32 xrc_srq;		/* extension: the remote SRQ of an XRC request */
@@ -122,10 +110,10 @@ struct rxe_work_request {
 			__u32 qpn;
 			__u32 qkey;
 			__u32 unused1;
-			__u32 handle;	/* 0: use address */
+			__u32 handle;
 			__u32 flags;	/* enum rxe_datagram_flag */
 			__u32 unused2[3];
-			struct rxe_inline_address address;
+			__u8 spare[88];	/* the driver's, in its own copy */
 		} datagram;
 		struct {
 			__aligned_u64 addr;

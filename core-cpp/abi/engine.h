@@ -60,10 +60,6 @@ int rxe_engine_region_change(struct rxe_engine_key *region, __u64 domain,
 int rxe_engine_fast_region_create(struct rxe_engine *engine, __u64 domain,
 				  struct rxe_engine_key **region);
 
-/* Any. Sets the memory that the next RXE_WR_REGISTER gives the region. */
-void rxe_engine_fast_region_stage(struct rxe_engine_key *region,
-				  const struct rxe_memory *memory);
-
 /* `type` is 1 or 2. */
 int rxe_engine_window_create(struct rxe_engine *engine, __u64 domain, __u32 type,
 			     struct rxe_engine_key **window);
@@ -138,9 +134,8 @@ void rxe_engine_srq_destroy(struct rxe_engine *engine, struct rxe_engine_srq *sr
 /* Any */
 __u32 rxe_engine_srq_number(const struct rxe_engine_srq *srq);
 __u32 rxe_engine_srq_limit(struct rxe_engine_srq *srq);
-/* Any. For an SRQ whose ring is not mapped. ENOMEM if it is full. */
-int rxe_engine_srq_post(struct rxe_engine_srq *srq, __u64 id,
-			const struct rxe_segment *segments, __u32 count);
+/* Any. For an SRQ whose ring is not mapped; see rxe_engine_qp_post_sends(). */
+int rxe_engine_srq_post(struct rxe_engine_srq *srq, struct rxe_receive_list *list);
 
 /* Queue pairs */
 
@@ -174,10 +169,14 @@ __u32 rxe_engine_qp_number(const struct rxe_engine_qp *qp);
 /* Sleeps. User space has published sends. Runs the lane if it is free. */
 int rxe_engine_qp_doorbell(struct rxe_engine_qp *qp);
 
-/* Any. Kernel QPs only: they enqueue and schedule. ENOMEM if the queue is full. */
-int rxe_engine_qp_post_send(struct rxe_engine_qp *qp, const struct rxe_kernel_send *send);
-int rxe_engine_qp_post_receive(struct rxe_engine_qp *qp, __u64 id,
-			       const struct rxe_segment *segments, __u32 count);
+/*
+ * Any. Kernel QPs only: they enqueue and schedule. A list is queued as one, so
+ * no request can complete until the list has been read for the last time. On
+ * failure, the requests before the one that was read last stay posted. ENOMEM
+ * means that the queue is full.
+ */
+int rxe_engine_qp_post_sends(struct rxe_engine_qp *qp, struct rxe_send_list *list);
+int rxe_engine_qp_post_receives(struct rxe_engine_qp *qp, struct rxe_receive_list *list);
 
 /* Atomic. Answers rxe_host_lane_schedule() and rxe_host_lane_arm_timer(). */
 void rxe_engine_qp_run(struct rxe_engine_qp *qp);

@@ -68,6 +68,13 @@ void rxe_host_lock_init(struct rxe_lock *lock, enum rxe_lock_class lock_class);
 unsigned long rxe_host_lock(struct rxe_lock *lock);
 void rxe_host_unlock(struct rxe_lock *lock, unsigned long saved);
 
+/*
+ * Any, under the queue's lock. Reads the next request of a kernel client's list.
+ * Returns 1, or 0 at the end of the list, or a negative errno.
+ */
+int rxe_host_next_send(struct rxe_send_list *list, struct rxe_kernel_send *send);
+int rxe_host_next_receive(struct rxe_receive_list *list, struct rxe_kernel_receive *receive);
+
 /* Waking a QP's lane. Both lead to rxe_engine_qp_run(). */
 
 /* Any. Run it soon, after letting other work have the CPU. */
@@ -110,9 +117,6 @@ void *rxe_host_burst_add(struct rxe_lane *lane, __u32 size);
  * were taken before a local queue pushed back; the rest were not sent.
  */
 __u32 rxe_host_burst_send(struct rxe_lane *lane, const struct rxe_burst *burst, __u32 count);
-
-/* Atomic. Sets path->source and ->interface from the GID table, if it can. */
-bool rxe_host_source_gid(struct rxe_dev *dev, __u32 index, struct rxe_path *path);
 
 /* Sleep. The first QP attaches to a multicast group; the last one detaches. */
 int rxe_host_group_join(struct rxe_dev *dev, const __u8 *group);

@@ -23,6 +23,8 @@ struct rxe_cq;
 struct rxe_lane;
 struct rxe_srq;
 struct rxe_odp;
+struct rxe_send_list;
+struct rxe_receive_list;
 
 /* Where packets go. IPv4 addresses are IPv4-mapped, as in a GID. */
 struct rxe_path {
@@ -183,6 +185,13 @@ struct rxe_kernel_send {
 	const struct rxe_segment *segments;
 	__u32 segment_count;
 	const struct rxe_path *path;	/* UD and GSI; copied */
+	const struct rxe_memory *memory; /* RXE_WR_REGISTER; copied */
+};
+
+struct rxe_kernel_receive {
+	__u64 id;
+	const struct rxe_segment *segments;
+	__u32 segment_count;
 };
 
 struct rxe_kernel_completion {

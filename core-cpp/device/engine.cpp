@@ -94,11 +94,6 @@ QueuePair& object(rxe_engine_qp* qp)
     return object(engine).create_grant(Grant::Kind::fast_region, Domain{domain}, {}, nullptr, *region);
 }
 
-[[gnu::used]] void rxe_engine_fast_region_stage(rxe_engine_key* region, const rxe_memory* memory)
-{
-    object(region).stage(*memory);
-}
-
 [[gnu::used]] int rxe_engine_window_create(rxe_engine* engine, u64 domain, u32 type, rxe_engine_key** window)
 {
     if (type != 1 && type != 2)
@@ -206,9 +201,9 @@ QueuePair& object(rxe_engine_qp* qp)
     return object(srq).limit();
 }
 
-[[gnu::used]] int rxe_engine_srq_post(rxe_engine_srq* srq, u64 id, const rxe_segment* segments, u32 count)
+[[gnu::used]] int rxe_engine_srq_post(rxe_engine_srq* srq, rxe_receive_list* list)
 {
-    return object(srq).post(id, {segments, count});
+    return object(srq).post(list);
 }
 
 [[gnu::used]] int rxe_engine_qp_plan(rxe_qp_config* config)
@@ -253,15 +248,14 @@ QueuePair& object(rxe_engine_qp* qp)
     return object(qp).doorbell();
 }
 
-[[gnu::used]] int rxe_engine_qp_post_send(rxe_engine_qp* qp, const rxe_kernel_send* send)
+[[gnu::used]] int rxe_engine_qp_post_sends(rxe_engine_qp* qp, rxe_send_list* list)
 {
-    return object(qp).post_send(*send);
+    return object(qp).post_sends(list);
 }
 
-[[gnu::used]] int rxe_engine_qp_post_receive(rxe_engine_qp* qp, u64 id, const rxe_segment* segments,
-                                             u32 count)
+[[gnu::used]] int rxe_engine_qp_post_receives(rxe_engine_qp* qp, rxe_receive_list* list)
 {
-    return object(qp).post_receive(id, {segments, count});
+    return object(qp).post_receives(list);
 }
 
 [[gnu::used]] void rxe_engine_qp_run(rxe_engine_qp* qp)

@@ -45,6 +45,10 @@ void QueuePair::stop()
 {
     lane_.seize();
     backlog_.clear();
+    {
+        // The post whose completion led the client here is over once we have had this lock.
+        const Guard guard(post_lock_);
+    }
     for (CompletionQueue* cq : {requester_.cq(), receiver_.cq()})
         if (cq)
             cq->forget(endpoint_.host);
@@ -141,33 +145,26 @@ void QueuePair::query(rxe_qp_attributes& attributes, rxe_qp_status& status)
     status.draining = draining_ && endpoint_.state() == RXE_QPS_SQD;
 }
 
-Errno QueuePair::post_send(const rxe_kernel_send& send)
+// The worker is asked for under the lock, because a completion may lead the client to destroy the QP at once.
+Errno QueuePair::post_sends(rxe_send_list* list)
 {
-    {
-        const Guard guard(post_lock_);
-        if (!endpoint_.kernel || !takes_sends())
-            return -EINVAL;
-        if (const Errno error = requester_.queue().post(send))
-            return error;
-    }
+    const Guard guard(post_lock_);
+    if (!endpoint_.kernel || !takes_sends())
+        return -EINVAL;
+    const Errno error = requester_.queue().post(list);
     rxe_host_lane_schedule(endpoint_.host);
-    return 0;
+    return error;
 }
 
-Errno QueuePair::post_receive(u64 id, Segments segments)
+Errno QueuePair::post_receives(rxe_receive_list* list)
 {
-    bool needs_flush = false;
-    {
-        const Guard guard(post_lock_);
-        if (!endpoint_.kernel || endpoint_.state() == RXE_QPS_RESET) // C10-97.2.1
-            return -EINVAL;
-        if (const Errno error = receiver_.queue().post(id, segments))
-            return error;
-        needs_flush = endpoint_.state() == RXE_QPS_ERROR;
-    }
-    if (needs_flush)
+    const Guard guard(post_lock_);
+    if (!endpoint_.kernel || endpoint_.state() == RXE_QPS_RESET) // C10-97.2.1
+        return -EINVAL;
+    const Errno error = receiver_.queue().post(list);
+    if (endpoint_.state() == RXE_QPS_ERROR)
         rxe_host_lane_schedule(endpoint_.host);
-    return 0;
+    return error;
 }
 
 } // namespace rxe

@@ -32,8 +32,8 @@ public:
     // queue_pair.cpp: verbs
     Errno modify(const rxe_qp_attributes& attributes, u32 mask);
     void query(rxe_qp_attributes& attributes, rxe_qp_status& status);
-    Errno post_send(const rxe_kernel_send& send);
-    Errno post_receive(u64 id, Segments segments);
+    Errno post_sends(rxe_send_list* list);
+    Errno post_receives(rxe_receive_list* list);
     // The QP must have left the table. It keeps its lane for good.
     void stop();
 

@@ -168,13 +168,8 @@ Reason Grant::bind(const Table<Grant>& table, const BindRequest& request, const 
     return region->attach_window(*window, request, who);
 }
 
-void Grant::stage(const rxe_memory& memory)
-{
-    const Guard guard(lock_);
-    staged_ = memory;
-}
-
-Reason Grant::register_staged(const Table<Grant>& table, Key key, Rights rights, const Accessor& who)
+Reason Grant::register_fast(const Table<Grant>& table, Key key, Rights rights, const rxe_memory& memory,
+                            const Accessor& who)
 {
     const Ref<Grant> region = table.find(key.index());
     if (!region || region->kind_ != Kind::fast_region)
@@ -185,12 +180,12 @@ Reason Grant::register_staged(const Table<Grant>& table, Key key, Rights rights,
     const Guard guard(region->lock_);
     if (region->is_valid())
         return Reason::region_in_use;
-    if (rights.covers(right::flush_persistent) && !region->staged_.persistent)
+    if (rights.covers(right::flush_persistent) && !memory.persistent)
         return Reason::region_no_flush;
     if (const Reason reason = region->close(region); failed(reason))
         return reason;
     region->set_key(key);
-    region->open(rights, region->staged_);
+    region->open(rights, memory);
     return Reason::none;
 }
 

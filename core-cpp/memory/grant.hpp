@@ -53,9 +53,8 @@ public:
     // Work requests. They answer `busy` until other leases have ended, and are then to be repeated.
     static Reason invalidate(const Table<Grant>& table, Key key, const Accessor& who, bool remote);
     static Reason bind(const Table<Grant>& table, const BindRequest& request, const Accessor& who);
-    static Reason register_staged(const Table<Grant>& table, Key key, Rights rights, const Accessor& who);
-
-    void stage(const rxe_memory& memory);
+    static Reason register_fast(const Table<Grant>& table, Key key, Rights rights, const rxe_memory& memory,
+                                const Accessor& who);
 
     // These sleep.
     Errno set_terms(Domain domain, Rights rights, const rxe_memory& memory);
@@ -92,7 +91,6 @@ private:
     Lock lock_;               // serialises changes
     u32 windows_ = 0;         // bound to this region
     Grant* region_ = nullptr; // that this window is bound to
-    rxe_memory staged_{};     // for a fast region's next registration
 };
 
 } // namespace rxe

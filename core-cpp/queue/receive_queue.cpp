@@ -57,18 +57,32 @@ void ReceiveQueue::discard()
     ring_.set_consumer(consumed_);
 }
 
-Errno ReceiveQueue::post(u64 id, Segments segments)
+Errno ReceiveQueue::write_entry(u32 index, const rxe_kernel_receive& receive)
 {
-    if (!exists() || segments.size() > max_segments_)
+    if (receive.segment_count > max_segments_)
         return -EINVAL;
-    auto* entry = reinterpret_cast<rxe_receive_entry*>(ring_.vacant());
+    auto* entry = reinterpret_cast<rxe_receive_entry*>(ring_.vacant(index));
     if (!entry)
         return -ENOMEM;
-    entry->id = id;
-    entry->payload.segments = segments.size();
-    std::copy(segments.begin(), segments.end(), reinterpret_cast<rxe_segment*>(entry + 1));
-    ring_.set_producer(ring_.producer() + 1);
+    entry->id = receive.id;
+    entry->payload.segments = receive.segment_count;
+    std::copy_n(receive.segments, receive.segment_count, reinterpret_cast<rxe_segment*>(entry + 1));
     return 0;
+}
+
+Errno ReceiveQueue::post(rxe_receive_list* list)
+{
+    if (!exists())
+        return -EINVAL;
+    for (u32 index = ring_.producer();; ++index) {
+        rxe_kernel_receive receive;
+        const int found = rxe_host_next_receive(list, &receive);
+        const Errno error = found > 0 ? write_entry(index, receive) : found;
+        if (found == 0 || error != 0) {
+            ring_.set_producer(index);
+            return error;
+        }
+    }
 }
 
 Errno SharedReceiveQueue::plan(rxe_queue_size& size)
@@ -93,10 +107,10 @@ Result<u32> SharedReceiveQueue::take(ReceiveWqe& wqe)
     return left;
 }
 
-Errno SharedReceiveQueue::post(u64 id, Segments segments)
+Errno SharedReceiveQueue::post(rxe_receive_list* list)
 {
     const Guard guard(lock_);
-    return queue_.post(id, segments);
+    return queue_.post(list);
 }
 
 u32 SharedReceiveQueue::limit()

@@ -33,10 +33,12 @@ public:
     // Copies out the oldest receive, and returns how many are left.
     Result<u32> take(ReceiveWqe& wqe);
     void discard();
-    Errno post(u64 id, Segments segments);
+    Errno post(rxe_receive_list* list);
 
 private:
     friend class SharedReceiveQueue;
+
+    Errno write_entry(u32 index, const rxe_kernel_receive& receive);
 
     Ring ring_;
     u32 consumed_ = 0;
@@ -57,7 +59,7 @@ public:
     void set_number(u32 number) { number_ = number; }
 
     Result<u32> take(ReceiveWqe& wqe);
-    Errno post(u64 id, Segments segments);
+    Errno post(rxe_receive_list* list);
     u32 limit();
     Errno modify(const u32* limit, u32 entries, void* ring);
 

@@ -47,8 +47,9 @@ public:
         return wrap(produced - consumed);
     }
 
-    // For a producer in the kernel: the element to fill before set_producer(producer() + 1), or null.
-    u8* vacant() const { return wrap(producer() + 1) == consumer() ? nullptr : element(producer()); }
+    // For a producer in the kernel: the element at `index`, which it has yet to publish, or null if the ring
+    // is full.
+    u8* vacant(u32 index) const { return wrap(index + 1) == consumer() ? nullptr : element(index); }
 
     // Copies what waits in this ring to `next`, and becomes `next`. A ring can be large, so only a last few
     // elements are copied under the lock. `current()` and `moved(indices)` are called under it.

@@ -104,21 +104,23 @@ void SendQueue::discard()
     ring_.set_consumer(retired_);
 }
 
-Errno SendQueue::post(const rxe_kernel_send& send)
+Errno SendQueue::write_entry(u32 index, const rxe_kernel_send& send)
 {
-    if (!exists() || send.segment_count > max_segments_)
+    if (send.segment_count > max_segments_)
         return -EINVAL;
     const Segments segments(send.segments, send.segment_count);
     const bool is_inline = can_be_inline(send.request.opcode) && (send.request.flags & RXE_WR_INLINE) != 0;
     if (is_inline && total_length(segments) > room_)
         return -EINVAL;
-    auto* entry = reinterpret_cast<rxe_send_entry*>(ring_.vacant());
+    auto* entry = reinterpret_cast<rxe_send_entry*>(ring_.vacant(index));
     if (!entry)
         return -ENOMEM;
 
     entry->request = send.request;
     if (send.path)
-        __builtin_memcpy(&entry->request.datagram.address, send.path, sizeof *send.path);
+        store(entry->request.datagram.spare, *send.path);
+    if (send.memory)
+        store(entry->request.datagram.spare, *send.memory);
     entry->payload.length = total_length(segments);
     entry->payload.segments = segments.size();
     auto* room = reinterpret_cast<u8*>(entry + 1);
@@ -128,8 +130,20 @@ Errno SendQueue::post(const rxe_kernel_send& send)
         const u32 size = is_inline ? segment.length : segment_size;
         __builtin_memcpy(std::exchange(room, room + size), from, size);
     }
-    ring_.set_producer(ring_.producer() + 1);
     return 0;
+}
+
+Errno SendQueue::post(rxe_send_list* list)
+{
+    for (u32 index = ring_.producer();; ++index) {
+        rxe_kernel_send send;
+        const int found = rxe_host_next_send(list, &send);
+        const Errno error = found > 0 ? write_entry(index, send) : found;
+        if (found == 0 || error != 0) {
+            ring_.set_producer(index);
+            return error;
+        }
+    }
 }
 
 } // namespace rxe

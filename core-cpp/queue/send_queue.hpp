@@ -27,12 +27,14 @@ struct SendWqe {
     Segments segments() const { return {reinterpret_cast<const rxe_segment*>(this + 1), segment_count}; }
     const u8* inline_bytes() const { return reinterpret_cast<const u8*>(this + 1); }
 
-    // Where a datagram goes. It takes the place of the inline address, which a kernel client has no use for.
-    rxe_path path() const { return load<rxe_path>(&request.datagram.address); }
-    void set_path(const rxe_path& path) { store(&request.datagram.address, path); }
+    // Where a datagram goes, and what a kernel client's registration maps. Each lies in the request's spare
+    // bytes, and is valid only once the driver has written it there.
+    rxe_path path() const { return load<rxe_path>(request.datagram.spare); }
+    void set_path(const rxe_path& path) { store(request.datagram.spare, path); }
+    rxe_memory memory() const { return load<rxe_memory>(request.datagram.spare); }
 };
 
-static_assert(sizeof(rxe_path) <= sizeof(rxe_inline_address));
+static_assert(std::max(sizeof(rxe_path), sizeof(rxe_memory)) <= sizeof(rxe_work_request{}.datagram.spare));
 
 // WQEs are counted from the queue's creation; the counts wrap.
 class SendQueue {
@@ -58,10 +60,11 @@ public:
     void discard();
 
     // Its owner serialises the kernel's posts.
-    Errno post(const rxe_kernel_send& send);
+    Errno post(rxe_send_list* list);
 
 private:
     void copy_in(const u8* element, SendWqe& wqe) const;
+    Errno write_entry(u32 index, const rxe_kernel_send& send);
 
     Ring ring_;
     Array<u8> copies_;

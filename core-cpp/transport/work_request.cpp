@@ -2,7 +2,6 @@
 #include "transport/work_request.hpp"
 
 #include "abi/engine.h"
-#include "wire/network.hpp"
 
 namespace rxe {
 namespace {
@@ -11,7 +10,6 @@ using Shape = WorkKind::Shape;
 using Needs = WorkKind::Needs;
 
 constexpr u32 atomic_size = 8;
-constexpr u32 max_flow_label = 0xfffff;
 
 constexpr WorkKind send(Needs needs, Code last, Code only)
 {
@@ -81,30 +79,12 @@ bool length_suits(const SendWqe& wqe)
     }
 }
 
-// For a provider from before handle numbers. The source comes from the GID table, never from the WQE.
-Reason use_inline_address(const Endpoint& endpoint, SendWqe& wqe)
-{
-    const rxe_inline_address address = wqe.request.datagram.address;
-    rxe_path path{};
-    __builtin_memcpy(path.destination, address.dgid, sizeof path.destination);
-    path.flow_label = address.flow_label & max_flow_label;
-    path.traffic_class = address.traffic_class;
-    path.hop_limit = address.hop_limit;
-    if (address.port != 1 || !rxe_host_source_gid(endpoint.device.report.host(), address.sgid_index, &path) ||
-        Gid(path.source).is_ipv4() != Gid(path.destination).is_ipv4())
-        return Reason::wqe_address;
-    wqe.set_path(path);
-    return Reason::none;
-}
-
 Reason find_destination(const Endpoint& endpoint, SendWqe& wqe)
 {
     auto& datagram = wqe.request.datagram;
     const bool wants_handle_qpn = (datagram.flags & RXE_DATAGRAM_HANDLE_QPN) != 0;
     if (endpoint.kernel)
         return Reason::none;
-    if (datagram.handle == 0)
-        return wants_handle_qpn ? Reason::wqe_no_qpn : use_inline_address(endpoint, wqe);
 
     const Ref<const AddressHandle> handle = endpoint.device.handles.find(datagram.handle);
     if (!handle || handle->domain != endpoint.accessor.domain)
@@ -167,7 +147,7 @@ Reason execute_locally(const Endpoint& endpoint, const SendWqe& wqe)
                             Rights(bind.access)},
                            endpoint.accessor);
     case RXE_WR_REGISTER:
-        return Grant::register_staged(keys, Key(bind.new_key), Rights(bind.access), endpoint.accessor);
+        return Grant::register_fast(keys, Key(bind.new_key), Rights(bind.access), wqe.memory(), endpoint.accessor);
     default:
         return Grant::invalidate(keys, Key(wqe.request.immediate), endpoint.accessor, false);
     }

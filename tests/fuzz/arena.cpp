@@ -10,7 +10,6 @@ Arena::Arena(Input& input)
 {
     link.recording = false;
     world.simd = simd_levels()[in.below(simd_levels().size())];
-    fast.stage(whole.memory->describe(512, 2048));
 }
 
 Arena::~Arena()
@@ -66,7 +65,7 @@ Request Arena::request(u32 datagram_qpn)
     if (opcode == RXE_WR_BIND)
         request = wr::bind(in.flag() ? type1 : type2, remote, in.around(access::remote));
     else if (opcode == RXE_WR_REGISTER)
-        request = wr::fast_register(in.around(fast.next_key()), in.around(access::all));
+        request = wr::fast_register(in.around(fast.next_key()), in.around(access::all), whole.memory->describe(512, 2048));
     else if (opcode == RXE_WR_FLUSH)
         request = wr::flush(remote, in.around<u8>(3), in.below(3));
     else if (opcode == RXE_WR_ATOMIC_WRITE)
@@ -81,8 +80,6 @@ Request Arena::request(u32 datagram_qpn)
     if (datagram_qpn != 0) {
         request.to(in.around(in.flag() ? 0 : handle.number), datagram_qpn, in.around(default_qkey));
         request.work.datagram.flags = in.rarely() ? 1 : 0;
-        request.work.datagram.address.port = 1;
-        std::copy(node.address.begin(), node.address.end(), request.work.datagram.address.dgid);
         request.path = node.path_to(node.address);
     }
     request.work.opcode = opcode;

@@ -42,7 +42,7 @@ static void send_entry(struct kunit *test)
 	SAME_FIELD(request.atomic.key, wr.wr.atomic.rkey);
 	SAME_FIELD(request.flush.selectivity, wr.wr.flush.level);
 	SAME_FIELD(request.datagram.handle, wr.wr.ud.ah_num);
-	SAME_FIELD(request.datagram.address, wr.wr.ud.av);
+	SAME_FIELD(request.datagram.spare, wr.wr.ud.av);
 	SAME_FIELD(request.bind.access, wr.wr.mw.access);
 	SAME_FIELD(payload.length, dma.length);
 	SAME_FIELD(payload.segments, dma.num_sge);

@@ -47,9 +47,8 @@ Segments Buffer::pieces(Random& random) const
 Request Buffer::register_fast()
 {
     fast_ = Stage::create<FastRegion>(pd_);
-    fast_->stage(memory_->describe(margin, size_));
     range_.key = fast_->next_key();
-    return wr::fast_register(range_.key, access::local_write);
+    return wr::fast_register(range_.key, access::local_write, memory_->describe(margin, size_));
 }
 
 void Buffer::widen_region()

@@ -93,6 +93,16 @@ void* allocate(u64 size, bool atomic)
     return memory;
 }
 
+template <typename T>
+int take_first(std::span<const T>& list, T& first)
+{
+    if (list.empty())
+        return 0;
+    first = list.front();
+    list = list.subspan(1);
+    return 1;
+}
+
 void trace(rxe_dev* dev, const std::string& event, std::initializer_list<u64> values)
 {
     require(rxe_host_tracing != 0, "the engine traces only when asked to");
@@ -208,6 +218,16 @@ void rxe_host_unlock(rxe_lock* lock, unsigned long saved)
         world().on_unlock(lock);
 }
 
+int rxe_host_next_send(rxe_send_list* list, rxe_kernel_send* send)
+{
+    return take_first(list->rest, *send);
+}
+
+int rxe_host_next_receive(rxe_receive_list* list, rxe_kernel_receive* receive)
+{
+    return take_first(list->rest, *receive);
+}
+
 void rxe_host_lane_schedule(rxe_lane* lane)
 {
     qp_of(lane).schedule();
@@ -301,17 +321,6 @@ u32 rxe_host_burst_send(rxe_lane* lane, const rxe_burst* burst, u32 count)
     cpu.burst_owner = nullptr;
     world().let_another_cpu_run();
     return taken;
-}
-
-// The GID table has one entry.
-bool rxe_host_source_gid(rxe_dev* dev, u32 index, rxe_path* path)
-{
-    require_atomic(__func__);
-    if (index != 0)
-        return false;
-    std::copy(node_of(dev).address.begin(), node_of(dev).address.end(), path->source);
-    path->interface = 1;
-    return true;
 }
 
 int rxe_host_group_join(rxe_dev* dev, const u8* group)

@@ -196,12 +196,6 @@ FastRegion::FastRegion(const Domain& pd) : Key(pd.node)
     check(rxe_engine_fast_region_create(node_.engine(), pd.number, &handle_));
 }
 
-void FastRegion::stage(const rxe_memory& memory)
-{
-    const InContext context(Context::any);
-    rxe_engine_fast_region_stage(handle_, &memory);
-}
-
 Window::Window(const Domain& pd, u32 type) : Key(pd.node)
 {
     check(rxe_engine_window_create(node_.engine(), pd.number, type, &handle_));

@@ -124,7 +124,6 @@ private:
 class FastRegion : public Key {
 public:
     explicit FastRegion(const Domain& pd);
-    void stage(const rxe_memory& memory);
 };
 
 class Window : public Key {

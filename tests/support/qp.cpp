@@ -173,7 +173,7 @@ int Qp::ring_doorbell() const
 int Qp::post_from_kernel(const Request& request) const
 {
     rxe_kernel_send send{request.work, request.segments.data(), request.segment_count,
-                         request.path ? &*request.path : nullptr};
+                         request.path ? &*request.path : nullptr, request.memory ? &*request.memory : nullptr};
     const rxe_segment data{reinterpret_cast<uintptr_t>(request.inline_data.data()), request.length, 0};
     if (!request.inline_data.empty()) {
         send.request.flags |= RXE_WR_INLINE;
@@ -181,7 +181,8 @@ int Qp::post_from_kernel(const Request& request) const
         send.segment_count = 1;
     }
     const InContext context(Context::any);
-    return rxe_engine_qp_post_send(handle_, &send);
+    rxe_send_list list{{&send, 1}};
+    return rxe_engine_qp_post_sends(handle_, &list);
 }
 
 int Qp::try_post(const Request& request)
@@ -197,7 +198,9 @@ int Qp::try_receive(const Segments& into, u64 id)
     if (!config.kernel)
         return receive_ring.post_receive(id, into);
     const InContext context(Context::any);
-    return rxe_engine_qp_post_receive(handle_, id, into.data(), static_cast<u32>(into.size()));
+    const rxe_kernel_receive receive{id, into.data(), static_cast<u32>(into.size())};
+    rxe_receive_list list{{&receive, 1}};
+    return rxe_engine_qp_post_receives(handle_, &list);
 }
 
 int Qp::attach(const Gid& group)

@@ -109,7 +109,9 @@ int Srq::try_receive(const Segments& into, u64 id)
     if (!kernel_)
         return ring.post_receive(id, into);
     const InContext context(Context::any);
-    return rxe_engine_srq_post(handle_, id, into.data(), static_cast<u32>(into.size()));
+    const rxe_kernel_receive receive{id, into.data(), static_cast<u32>(into.size())};
+    rxe_receive_list list{{&receive, 1}};
+    return rxe_engine_srq_post(handle_, &list);
 }
 
 int Srq::resize(u32 entries)

@@ -148,11 +148,12 @@ Request invalidate(u32 key)
     return request;
 }
 
-Request fast_register(u32 new_key, u32 access)
+Request fast_register(u32 new_key, u32 access, const rxe_memory& memory)
 {
     Request request(RXE_WR_REGISTER, {});
     request.work.bind.new_key = new_key;
     request.work.bind.access = access;
+    request.memory = memory;
     return request;
 }
 

@@ -6,6 +6,15 @@
 
 #include "memory.h"
 
+// A kernel client's lists. Each holds the requests that the engine has yet to read.
+struct rxe_send_list {
+    std::span<const rxe_kernel_send> rest;
+};
+
+struct rxe_receive_list {
+    std::span<const rxe_kernel_receive> rest;
+};
+
 namespace native {
 
 // One segment or several.
@@ -39,6 +48,7 @@ struct Request {
     u32 length = 0;
     u32 segment_count;
     std::optional<rxe_path> path; // a kernel client's address handle
+    std::optional<rxe_memory> memory; // what a fast registration maps
 };
 
 namespace wr {
@@ -57,7 +67,7 @@ Request flush(const rxe_segment& target, u8 placement = flush_global, u8 selecti
 // Gives the window its next_key().
 Request bind(const Window& window, const rxe_segment& range, u32 access);
 Request invalidate(u32 key);
-Request fast_register(u32 new_key, u32 access);
+Request fast_register(u32 new_key, u32 access, const rxe_memory& memory);
 
 } // namespace wr
 } // namespace native

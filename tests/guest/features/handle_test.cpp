@@ -100,7 +100,7 @@ TEST_F(AddressHandle, NumberNamesTheStoredAddress)
     EXPECT_TRUE(receivers[1].receives(1));
 }
 
-TEST_F(AddressHandle, OldProvidersInlineAddressStillWorks)
+TEST_F(AddressHandle, NoAddressIsTakenFromTheRing)
 {
     const auto inline_address = [&](auto& datagram) {
         datagram.remote_qpn = receivers[0].qp.number();
@@ -109,13 +109,7 @@ TEST_F(AddressHandle, OldProvidersInlineAddressStillWorks)
         datagram.av.grh.hop_limit = 64;
         std::memcpy(&datagram.av.grh.dgid, &far.gid(), sizeof(ibv_gid));
     };
-    ASSERT_EQ(send(1, inline_address), IBV_WC_SUCCESS);
-    EXPECT_TRUE(receivers[0].receives(1));
-}
-
-TEST_F(AddressHandle, InlineAddressIsValidated)
-{
-    EXPECT_EQ(send_by_number(1, 0, receivers[0].qp.number()), IBV_WC_LOC_QP_OP_ERR);
+    EXPECT_EQ(send(1, inline_address), IBV_WC_LOC_QP_OP_ERR);
 }
 
 TEST_F(AddressHandle, MadeUpNumber)

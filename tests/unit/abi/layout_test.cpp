@@ -79,13 +79,7 @@ TEST(UserAbi, DatagramRequest)
     EXPECT_REQUEST_FIELD(datagram.qkey, wr.ud.remote_qkey);
     EXPECT_REQUEST_FIELD(datagram.handle, wr.ud.ah_num);
     EXPECT_REQUEST_FIELD(datagram.flags, wr.ud.pad[0]);
-    EXPECT_REQUEST_FIELD(datagram.address, wr.ud.av);
-    EXPECT_FIELD(rxe_inline_address, port, rxe_av, port_num);
-    EXPECT_FIELD(rxe_inline_address, dgid, rxe_av, grh.dgid);
-    EXPECT_FIELD(rxe_inline_address, flow_label, rxe_av, grh.flow_label);
-    EXPECT_FIELD(rxe_inline_address, sgid_index, rxe_av, grh.sgid_index);
-    EXPECT_FIELD(rxe_inline_address, hop_limit, rxe_av, grh.hop_limit);
-    EXPECT_FIELD(rxe_inline_address, traffic_class, rxe_av, grh.traffic_class);
+    EXPECT_REQUEST_FIELD(datagram.spare, wr.ud.av);
 }
 
 // Returns false if the system's header is older than FLUSH.

@@ -229,8 +229,7 @@ protected:
     // Registers part of `pages` at `b`, and returns how to reach it.
     rxe_segment grant(u64 offset, u32 length, u32 rights = access::all)
     {
-        region.stage(pages.describe(offset, length));
-        b.qp.post(wr::fast_register(region.next_key(), rights));
+        b.qp.post(wr::fast_register(region.next_key(), rights, pages.describe(offset, length)));
         const Completion done = next(b.cq);
         EXPECT_EQ(std::tuple(done.status, done.opcode), std::tuple(RXE_WC_SUCCESS, RXE_WC_REGISTER));
         return {pages.address() + offset, length, region.key()};
@@ -272,8 +271,7 @@ TEST_F(FastRegistration, AChainOfRegisterUseAndFencedInvalidateSurvivesLoss)
     for (u32 round = 0; round < 30; round++) {
         const u32 key = region.next_key();
         pages.write(round, pattern(9000, round));
-        region.stage(pages.describe(round, 9000));
-        b.qp.post(wr::fast_register(key, access::local_write).unsignaled());
+        b.qp.post(wr::fast_register(key, access::local_write, pages.describe(round, 9000)).unsignaled());
         b.qp.post(wr::write(rxe_segment{pages.address() + round, 9000, key}, a.at(0, 9000)).unsignaled());
         b.qp.post(wr::invalidate(key).fenced());
         ASSERT_TRUE(succeeds(b.cq));
@@ -295,11 +293,10 @@ TEST_F(FastRegistration, AReadWithInvalidateKillsItsOwnBuffersKey)
 TEST_F(FastRegistration, OnlyAFreeFastRegionOfTheQpsPdCanBeRegistered)
 {
     const Domain other(right);
-    FastRegion foreign(other);
-    foreign.stage(pages.describe());
+    const FastRegion foreign(other);
     grant(0, 64);
     for (const u32 key : {region.next_key(), foreign.next_key(), b.buffer.key(), region.key() ^ 0x80000000}) {
-        b.qp.post(wr::fast_register(key, access::all));
+        b.qp.post(wr::fast_register(key, access::all, pages.describe()));
         EXPECT_NE(next(b.cq).status, RXE_WC_SUCCESS);
         reconnect();
     }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // UD and GSI: address handles, Q_Keys, the GRH and multicast.
+#include <cstring>
 #include <deque>
 
 #include "unit/fixture.h"
@@ -154,22 +155,11 @@ TEST_F(Ud, AHandleMayBeDestroyedWhileSendsWaitToUseIt)
         EXPECT_EQ(packet.envelope.destination, right.address);
 }
 
-TEST_F(Ud, AnOldProvidersInlineAddressIsValidatedAndUsed)
+TEST_F(Ud, NoAddressIsTakenFromTheRing)
 {
     Request request = to_b(8).to(0, b.qp.number(), default_qkey);
-    rxe_inline_address& address = request.work.datagram.address;
-    address.port = 1;
-    address.hop_limit = 7;
-    std::copy(right.address.begin(), right.address.end(), address.dgid);
-    b.qp.receive(b.at(0, 200));
-    EXPECT_TRUE(does(request));
-    EXPECT_TRUE(succeeds(b.cq));
-    EXPECT_EQ(link.log.at(0).envelope.hop_limit, 7);
-
-    address.sgid_index = 1;
-    EXPECT_TRUE(rejects(request, RXE_WC_LOCAL_QP_OPERATION, RXE_REASON_wqe_address));
-    address.sgid_index = 0;
-    address.port = 2;
+    const rxe_path path = left.path_to(right.address);
+    std::memcpy(request.work.datagram.spare, &path, sizeof path);
     EXPECT_TRUE(rejects(request, RXE_WC_LOCAL_QP_OPERATION, RXE_REASON_wqe_address));
 }
 
