@@ -123,7 +123,9 @@
 	X(no_answer_no_route, retry_exceeded_err, "no route from the source GID to the peer")	\
 	X(no_answer_to_large, retry_exceeded_err, "no answer to a large packet: check the MTUs")\
 	X(peer_not_ready, retry_rnr_exceeded_err, "peer has no receive posted")			\
-	X(cq_overflow, cq_overflows, "completion queue overflowed")
+	X(cq_overflow, cq_overflows, "completion queue overflowed")				\
+	X(short_receive, drop_no_receive, "unreliable message is longer than the next receive")	\
+	X(wqe_inline, refused_wqe, "a READ or an atomic cannot be inline")
 
 #define RXE_COUNTER_ID(name) RXE_COUNT_##name,
 #define RXE_REASON_ID(name, counter, text) RXE_REASON_##name,

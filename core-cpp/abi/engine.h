@@ -7,7 +7,9 @@
  *   Atomic   bottom halves off, interrupts on; it may run a lane
  *   Any      any context, with any of the caller's locks held
  *
- * The host never destroys an object while another call on it is under way.
+ * Any two calls may run at once, except that none may overlap or follow an
+ * object's destruction. The RDMA core does not ensure that by itself: older ones
+ * query a QP while and after they destroy it, so the host has to hold them off.
  *
  * A ring is zeroed memory of the planned size. It is the host's, to be freed
  * once its queue is destroyed or has been resized into another ring.
@@ -146,7 +148,10 @@ int rxe_engine_qp_plan(struct rxe_qp_config *config);
 int rxe_engine_qp_create(struct rxe_engine *engine, struct rxe_lane *host,
 			 const struct rxe_qp_config *config, struct rxe_engine_qp **qp);
 
-/* Sleeps. `mask` is enum rxe_qp_mask. Every transition is checked here. */
+/*
+ * Sleeps. `mask` is enum rxe_qp_mask. Every transition is checked here. A move to
+ * the error state returns once all that was posted has been flushed.
+ */
 int rxe_engine_qp_modify(struct rxe_engine_qp *qp,
 			 const struct rxe_qp_attributes *attributes, __u32 mask);
 
@@ -156,9 +161,9 @@ void rxe_engine_qp_query(struct rxe_engine_qp *qp, struct rxe_qp_attributes *att
 
 /*
  * Sleeps. Teardown has three phases. Stop: from then on, the engine makes no
- * host call for this QP, and running it does nothing. The host then drains its
- * timer, worker, faults and events. Destroy frees the QP, which must be in no
- * multicast group.
+ * host call for this QP, running it does nothing, and no verb may be called on it.
+ * The host then drains its timer, worker, faults and events. Destroy frees the QP,
+ * which must be in no multicast group.
  */
 void rxe_engine_qp_stop(struct rxe_engine_qp *qp);
 void rxe_engine_qp_destroy(struct rxe_engine_qp *qp);

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * What the engine needs of a host, bound at link time. Beyond this it uses only
- * memcpy, memmove, memset and memcmp. The contexts are those of engine.h, and
- * none of these functions calls back into the engine.
+ * memcpy, memmove, memset and memcmp. The contexts are those of engine.h.
+ *
+ * No function here calls back into the engine, with one exception:
+ * rxe_host_atomic_end() may run whatever was held off meanwhile.
  */
 #ifndef RXE_ABI_HOST_H
 #define RXE_ABI_HOST_H
@@ -41,6 +43,8 @@ void rxe_host_atomic_end(void);
 
 /* Sleeps for a moment, while another CPU ends a burst. */
 void rxe_host_pause(void);
+/* Sleeps, if another task is due to run. */
+void rxe_host_yield(void);
 
 #ifndef RXE_LOCK_WORDS
 #define RXE_LOCK_WORDS 1	/* a build with lock debugging needs more */
@@ -82,7 +86,10 @@ void rxe_host_lane_schedule(struct rxe_lane *lane);
 /* Atomic. Run it once rxe_host_now() reaches `deadline`. Replaces the last one. */
 void rxe_host_lane_arm_timer(struct rxe_lane *lane, __u64 deadline);
 
-/* Callbacks: Any. The host delivers them later, outside lanes and locks. */
+/*
+ * Callbacks: Any, and possibly under a lock of the engine's. The host may wake a
+ * waiter at once. A client's handler, which may poll or post, has to run later.
+ */
 
 void rxe_host_cq_notify(struct rxe_cq *cq);
 void rxe_host_cq_arm_timer(struct rxe_cq *cq, __u64 deadline);
@@ -106,17 +113,33 @@ struct rxe_burst {
 	struct rxe_path path;
 	__u16 source_port;
 	__u16 first_id;
+	bool separate;		/* hand each packet to the stack alone, so that none is doubtful */
 	__u32 max_packet;	/* out: the longest UDP payload that the route carries */
+	/* Out: how many bytes the lane may add. A lone ACK or the like needs none. */
+	__u32 room;
+};
+
+/* What became of a burst's packets, from its first on. The rest were not sent. */
+struct rxe_burst_result {
+	__u32 taken;
+	/*
+	 * A local queue refused some of these next ones, and the host cannot tell
+	 * which: the stack reports one result for all segments of an skb.
+	 */
+	__u32 doubtful;
 };
 
 enum rxe_route rxe_host_burst_open(struct rxe_lane *lane, struct rxe_burst *burst);
-/* Room for the next of at most RXE_MAX_BURST packets, or NULL. */
+/* The place for the next of at most RXE_MAX_BURST packets, or NULL. */
 void *rxe_host_burst_add(struct rxe_lane *lane, __u32 size);
 /*
- * Sends the first `count` packets added, and closes the burst. Returns how many
- * were taken before a local queue pushed back; the rest were not sent.
+ * Sends the first `count` packets added, and closes the burst. A packet that was
+ * taken may still be lost, repeated or overtaken.
  */
-__u32 rxe_host_burst_send(struct rxe_lane *lane, const struct rxe_burst *burst, __u32 count);
+struct rxe_burst_result rxe_host_burst_send(struct rxe_lane *lane,
+					    const struct rxe_burst *burst, __u32 count);
+/* The last burst had too little room. Runs the lane once there is more. */
+void rxe_host_lane_await_room(struct rxe_lane *lane);
 
 /* Sleep. The first QP attaches to a multicast group; the last one detaches. */
 int rxe_host_group_join(struct rxe_dev *dev, const __u8 *group);
@@ -152,8 +175,9 @@ void *rxe_host_page(struct rxe_odp *odp, __u64 address, bool write);
 
 /*
  * Brings in the page around `address`, and as much of the `length` after it as
- * the host likes, then calls rxe_engine_qp_fault_done(). A lane has one fault at
- * a time. The region may be destroyed once this returns, so take a reference.
+ * the host likes, then calls rxe_engine_qp_fault_done(). That may take any time,
+ * or never happen. A lane has one fault at a time. The region may be destroyed
+ * once this returns, so take a reference.
  */
 void rxe_host_page_fault(struct rxe_lane *lane, struct rxe_odp *odp,
 			 __u64 address, __u64 length, bool write);

@@ -33,6 +33,7 @@
 
 /* Bytes of received packets that may wait for a busy QP */
 #define RXE_MAX_QP_BACKLOG	0x400000U
+#define RXE_MAX_ACCOUNT_BACKLOG	0x2000000U
 #define RXE_MAX_DEVICE_BACKLOG	0x4000000U
 
 /* A shorter local ACK timeout is raised to this one: 16.8 ms. */

@@ -154,11 +154,22 @@ struct rxe_queue_size {
 	__u64 ring_bytes;	/* out: 0 if there is no such ring */
 };
 
+/*
+ * What the QPs of one user draw on together, so that no user's waiting is paid
+ * for by another. The host zeroes it, and keeps it while a QP names it.
+ */
+struct rxe_account {
+	__u32 retrying_qps;
+	__u32 failed_qps;
+	__u32 backlog_bytes;
+};
+
 struct rxe_qp_config {
 	__u32 type;		/* enum rxe_qp_type */
 	bool kernel;		/* posts come through the engine, not a mapping */
 	bool signal_all;
 	__u64 domain;		/* the PD; for XRC_RECEIVE, the XRC domain */
+	struct rxe_account *account;
 	struct rxe_engine_cq *send_cq;
 	struct rxe_engine_cq *receive_cq;
 	struct rxe_engine_srq *srq;

@@ -34,26 +34,34 @@ public:
     ~AtomicSection() { rxe_host_atomic_end(); }
 };
 
-// An amount that several CPUs draw on, up to a limit.
+// Draws on an amount that several CPUs share, unless that would take it past `limit`.
+[[nodiscard]] inline bool take_within(u32 limit, u32& used, u32 amount)
+{
+    const std::atomic_ref shared(used);
+    u32 before = shared.load(std::memory_order_relaxed);
+    do {
+        if (amount > limit - before)
+            return false;
+    } while (!shared.compare_exchange_weak(before, before + amount, std::memory_order_relaxed));
+    return true;
+}
+
+inline void give_back(u32& used, u32 amount)
+{
+    std::atomic_ref(used).fetch_sub(amount, std::memory_order_relaxed);
+}
+
+// Such an amount, together with its limit.
 class Quota {
 public:
     constexpr explicit Quota(u32 limit) : limit_(limit) {}
 
-    [[nodiscard]] bool take(u32 amount = 1)
-    {
-        u32 used = used_.load(std::memory_order_relaxed);
-        do {
-            if (amount > limit_ - used)
-                return false;
-        } while (!used_.compare_exchange_weak(used, used + amount, std::memory_order_relaxed));
-        return true;
-    }
-
-    void give_back(u32 amount = 1) { used_.fetch_sub(amount, std::memory_order_relaxed); }
+    [[nodiscard]] bool take(u32 amount = 1) { return take_within(limit_, used_, amount); }
+    void give_back(u32 amount = 1) { rxe::give_back(used_, amount); }
 
 private:
     const u32 limit_;
-    std::atomic<u32> used_{0};
+    u32 used_ = 0;
 };
 
 } // namespace rxe

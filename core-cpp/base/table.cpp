@@ -34,6 +34,10 @@ bool Slots::init(u32 capacity)
     for (u64& secret : secrets_)
         secret = rxe_host_random();
     capacity_ = capacity;
+    // A number comes back when its slot has been through every generation. A reserved number may cost one of
+    // them, and the first reuse may have found the slots before it freed already.
+    const u32 generations = (mask24 + 1) / capacity;
+    quarantine_ = reuse_distance / (generations - 2) + 1;
     return chunks_.allocate(capacity / slots_per_chunk) && seats_.allocate(std::bit_ceil(rxe_host_cpus()));
 }
 
@@ -82,7 +86,7 @@ u32 Slots::take_index()
         u32 wanted = 0;
         {
             const Guard guard(lock_);
-            if (free_count_ > quarantine || never_used_ == capacity_) {
+            if (free_count_ > quarantine_ || never_used_ == capacity_) {
                 if (free_count_ == 0)
                     return no_index;
                 --free_count_;
@@ -136,6 +140,19 @@ u32 Slots::references_to(const Slot& slot) const
         for (const Seat& seat : std::span(seats_.data(), seats_.size()))
             count += seat.slot.load() == &slot ? seat.references.load() : 0;
     return count;
+}
+
+Identity Slots::identity_of(u32 number) const
+{
+    return Identity{u64{at(index_of(number)).generation} << 32 | number};
+}
+
+bool Slots::is_published(Identity identity) const
+{
+    // The reference keeps the slot from being reserved again while its generation is read.
+    const u32 number = static_cast<u32>(identity);
+    const Ref<void*> object(find(number));
+    return object && identity_of(number) == identity;
 }
 
 // Testing the number here keeps a flood of stale ones from holding up remove().

@@ -15,6 +15,9 @@
 
 namespace rxe {
 
+// A number with its slot's whole generation above it.
+enum class Identity : u64 { none = 0 };
+
 class Slots : Immovable {
 public:
     // How often an object is asked whether it is still referred to. Asking looks at every CPU's seat, so the
@@ -53,6 +56,10 @@ public:
     Reference find(u32 number) const;
     u32 references_to(const Slot& slot) const;
 
+    // For a reserved number. Unlike the number, the result never names a later object.
+    Identity identity_of(u32 number) const;
+    bool is_published(Identity identity) const;
+
 private:
     struct alignas(cache_line) Seat {
         std::atomic<u32> references; // 0 or 1
@@ -60,8 +67,8 @@ private:
     };
 
     static constexpr u32 slots_per_chunk = 64;
-    // A freed slot waits behind this many others, so that numbers are not soon reused.
-    static constexpr u32 quarantine = 1024;
+    // While the table has room, this many other numbers are given out before one comes back.
+    static constexpr u32 reuse_distance = 1'000'000;
 
     Slot* search(u32 number) const;
     u32 take_index();
@@ -73,6 +80,7 @@ private:
     std::array<u64, 4> secrets_{};
     const u32 lines_per_slot_;
     u32 capacity_ = 0;
+    u32 quarantine_ = 0; // a freed slot waits behind this many others
     Array<std::atomic<Slot*>> chunks_;
     Array<Seat> seats_;
 
@@ -117,7 +125,9 @@ class Table : Slots {
 public:
     Table() : Slots(0) {}
 
+    using Slots::identity_of;
     using Slots::init;
+    using Slots::is_published;
     using Slots::remove;
     using Slots::reserve;
 

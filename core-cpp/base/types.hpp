@@ -58,9 +58,10 @@ enum class [[nodiscard]] Reason : u8{
 #define RXE_REASON_NAME(name, counter, text) name,
     RXE_REASONS(RXE_REASON_NAME)
 #undef RXE_REASON_NAME
-    // These two ask for another try, and are never reported.
+    // These ask for another try, and are never reported.
     busy,         // as soon as other CPUs have finished a burst
     not_resident, // once the host has brought a page in
+    no_room,      // once earlier packets have left the host's queues
 };
 
 constexpr bool failed(Reason reason)

@@ -8,10 +8,13 @@ Backlog::Entry* Backlog::allocate(const rxe_datagram& datagram)
     const u32 cost = cost_of(datagram);
     if (!quota_.take(cost))
         return nullptr;
-    if (device_quota_.take(cost)) {
-        if (void* memory = rxe_host_alloc_atomic(sizeof(Entry) + datagram.size))
-            return static_cast<Entry*>(memory);
-        device_quota_.give_back(cost);
+    if (take_within(RXE_MAX_ACCOUNT_BACKLOG, account_.backlog_bytes, cost)) {
+        if (device_quota_.take(cost)) {
+            if (void* memory = rxe_host_alloc_atomic(sizeof(Entry) + datagram.size))
+                return static_cast<Entry*>(memory);
+            device_quota_.give_back(cost);
+        }
+        give_back(account_.backlog_bytes, cost);
     }
     quota_.give_back(cost);
     return nullptr;
@@ -47,8 +50,10 @@ void Backlog::pop()
         if (!entry->next)
             newest_ = nullptr;
     }
-    quota_.give_back(cost_of(entry->datagram));
-    device_quota_.give_back(cost_of(entry->datagram));
+    const u32 cost = cost_of(entry->datagram);
+    quota_.give_back(cost);
+    give_back(account_.backlog_bytes, cost);
+    device_quota_.give_back(cost);
     rxe_host_free(entry);
 }
 

@@ -10,7 +10,7 @@ namespace rxe {
 
 class Backlog : Immovable {
 public:
-    explicit Backlog(Quota& device_quota) : device_quota_(device_quota) {}
+    Backlog(Quota& device_quota, rxe_account& account) : device_quota_(device_quota), account_(account) {}
 
     // From any CPU.
     Reason push(const rxe_datagram& datagram);
@@ -39,6 +39,7 @@ private:
     Entry* allocate(const rxe_datagram& datagram);
 
     Quota& device_quota_;
+    rxe_account& account_;
     Quota quota_{RXE_MAX_QP_BACKLOG};
     Lock lock_{RXE_LOCK_BACKLOG};
     std::atomic<Entry*> oldest_{nullptr};

@@ -7,13 +7,13 @@ namespace rxe {
 
 bool Device::init()
 {
-    return qps_.init(RXE_MAX_QPS) && resources_.keys.init(RXE_MAX_KEYS) &&
+    return resources_.qps.init(RXE_MAX_QPS) && resources_.keys.init(RXE_MAX_KEYS) &&
            resources_.handles.init(RXE_MAX_HANDLES) && resources_.srqs.init(RXE_MAX_SRQS);
 }
 
 Ref<QueuePair> Device::find_qp(Qpn number) const
 {
-    Ref<QueuePair> qp = qps_.find(number == Qpn::gsi ? gsi_table_number_.load() : to_u32(number));
+    Ref<QueuePair> qp = resources_.qps.find(number == Qpn::gsi ? gsi_table_number_.load() : to_u32(number));
     if (!qp)
         return qp;
     warm_up(*qp);
@@ -46,7 +46,7 @@ void Device::receive(std::span<const rxe_datagram> datagrams)
     if (members.count == 0)
         resources_.report.refuse(Reason::no_such_group);
     for (const u32 number : members.all())
-        if (const Ref<QueuePair> qp = qps_.find(number))
+        if (const Ref<QueuePair> qp = resources_.qps.find(number))
             qp->receive_multicast(packet, simd);
 }
 
@@ -54,7 +54,7 @@ Errno Device::create_domain(u64& domain)
 {
     if (!domain_quota_.take())
         return -ENOMEM;
-    domain = next_serial_++;
+    domain = next_domain_++;
     return 0;
 }
 
@@ -166,16 +166,16 @@ Errno Device::create_qp(rxe_lane* host, const rxe_qp_config& config, rxe_engine_
     const bool receives = sends && config.type != RXE_QP_XRC_SEND;
     if ((sends && !config.send_cq) || (receives && !config.receive_cq))
         return -EINVAL;
-    Owned<QueuePair> qp = make<QueuePair>(*this, host, config, QpSerial{next_serial_++});
-    const u32 number = qp && qp->allocate() ? qps_.reserve() : 0;
+    Owned<QueuePair> qp = make<QueuePair>(*this, host, config);
+    const u32 number = qp && qp->allocate() ? resources_.qps.reserve() : 0;
     if (number == 0)
         return -ENOMEM;
     if (u32 none = 0; config.type == RXE_QP_GSI && !gsi_table_number_.compare_exchange_strong(none, number)) {
-        qps_.remove(number);
+        resources_.qps.remove(number);
         return -EINVAL;
     }
     qp->set_table_number(number);
-    qps_.publish(number, *qp);
+    resources_.qps.publish(number, *qp);
     out = qp.release();
     return 0;
 }
@@ -184,7 +184,7 @@ void Device::stop_qp(QueuePair& qp)
 {
     if (qp.type() == RXE_QP_GSI)
         gsi_table_number_.store(0);
-    qps_.remove(qp.table_number());
+    resources_.qps.remove(qp.table_number());
     qp.stop();
 }
 

@@ -50,11 +50,10 @@ private:
     void deliver_multicast(const Packet& packet, Simd& simd);
 
     Resources resources_;
-    Table<QueuePair> qps_;
     std::atomic<u32> gsi_table_number_{0};
     MulticastGroups groups_;
 
-    std::atomic<u64> next_serial_{1}; // of domains and QPs
+    std::atomic<u64> next_domain_{1};
     Quota domain_quota_{RXE_MAX_DOMAINS};
     Quota cq_quota_{RXE_MAX_CQS};
     Quota backlog_quota_{RXE_MAX_DEVICE_BACKLOG};

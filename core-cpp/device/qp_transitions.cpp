@@ -77,8 +77,6 @@ Errno check_attribute_values(const rxe_qp_attributes& attributes, u32 mask)
         exceeds(RXE_QP_PEER_QPN, attributes.peer_qpn, mask24) ||
         exceeds(RXE_QP_TIMEOUT, attributes.timeout, 31) ||
         exceeds(RXE_QP_MIN_RNR_TIMER, attributes.min_rnr_timer, 31) ||
-        exceeds(RXE_QP_RETRY_COUNT, attributes.retry_count, 7) ||
-        exceeds(RXE_QP_RNR_RETRY, attributes.rnr_retry, 7) ||
         exceeds(RXE_QP_MAX_READS, attributes.max_reads, RXE_MAX_READS) ||
         exceeds(RXE_QP_MAX_PEER_READS, attributes.max_peer_reads, RXE_MAX_READS) ||
         ((mask & RXE_QP_PORT) != 0 && attributes.port != 1) ||

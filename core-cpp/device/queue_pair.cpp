@@ -6,6 +6,14 @@
 #include "device/qp_transitions.hpp"
 
 namespace rxe {
+namespace {
+
+// A look costs a few microseconds, so one user's failed QPs spend under 1% of a CPU on them.
+constexpr Time look_spacing = 500 * microsecond;
+// The retry counts are fields of three bits. Hardware and the in-tree driver take larger values.
+constexpr u8 max_retries = 7;
+
+} // namespace
 
 Errno QueuePair::plan(rxe_qp_config& config)
 {
@@ -27,10 +35,10 @@ Errno QueuePair::plan(rxe_qp_config& config)
     return 0;
 }
 
-QueuePair::QueuePair(Device& device, rxe_lane* host, const rxe_qp_config& config, QpSerial serial)
-    : endpoint_(device.resources(), host, config, serial), requester_(endpoint_, config),
-      receiver_(endpoint_, config), responder_(endpoint_, receiver_), backlog_(device.backlog_quota()),
-      device_(device), type_(config.type)
+QueuePair::QueuePair(Device& device, rxe_lane* host, const rxe_qp_config& config)
+    : endpoint_(device.resources(), host, config), requester_(endpoint_, config),
+      receiver_(endpoint_, config), responder_(endpoint_, receiver_), backlog_(device.backlog_quota(), *config.account),
+      device_(device), type_(config.type), looks_(config.account->failed_qps, look_spacing)
 {
     endpoint_.attributes.port = 1;
 }
@@ -38,13 +46,25 @@ QueuePair::QueuePair(Device& device, rxe_lane* host, const rxe_qp_config& config
 void QueuePair::set_table_number(u32 number)
 {
     table_number_ = number;
+    endpoint_.accessor.qp = endpoint_.device.qps.identity_of(number);
     endpoint_.number = type_ == RXE_QP_GSI ? Qpn::gsi : Qpn{number};
+}
+
+// A send that was held for a batch, or left for the worker, would have been on its way by now on hardware.
+void QueuePair::send_posted()
+{
+    if (endpoint_.state() != RXE_QPS_RTS || !takes_sends() || requester_.idle())
+        return;
+    Simd simd;
+    RXE_NOT_ZEROED Turn turn(endpoint_, simd);
+    requester_.send_posted(turn);
 }
 
 void QueuePair::stop()
 {
     lane_.seize();
     backlog_.clear();
+    send_posted();
     {
         // The post whose completion led the client here is over once we have had this lock.
         const Guard guard(post_lock_);
@@ -72,8 +92,29 @@ Errno QueuePair::modify(const rxe_qp_attributes& attributes, u32 mask)
 {
     if (const Errno error = check_attribute_values(attributes, mask))
         return error;
+    if (const Errno error = change(attributes, mask))
+        return error;
+    if ((mask & RXE_QP_STATE) != 0 && attributes.state == RXE_QPS_ERROR)
+        finish_flush();
+    return 0;
+}
 
+// The caller may destroy the QP next. User space can go on posting, so this flushes one ring's worth at most.
+void QueuePair::finish_flush()
+{
+    const u32 entries = std::max(requester_.queue().capacity(), receiver_.queue().capacity());
+    for (u32 turns = entries / Turn::max_wqes; turns != 0; --turns) {
+        rxe_host_yield();
+        const Seizure seizure(*this);
+        if (!take_turn(false))
+            return;
+    }
+}
+
+Errno QueuePair::change(const rxe_qp_attributes& attributes, u32 mask)
+{
     const Seizure seizure(*this);
+    send_posted();
     const rxe_qp_state from = endpoint_.state();
     const rxe_qp_state to = (mask & RXE_QP_STATE) != 0 ? static_cast<rxe_qp_state>(attributes.state) : from;
     if (const Errno error = check_change(attributes, mask, to))
@@ -86,6 +127,9 @@ Errno QueuePair::modify(const rxe_qp_attributes& attributes, u32 mask)
     if (draining_ && (mask & RXE_QP_NOTIFY_DRAINED) == 0)
         endpoint_.attributes.notify_drained = false;
     endpoint_.enter(to);
+    // A program that drains a failed QP moves it to the error state again, and then posts a last receive.
+    looks_.stop();
+    look_for_receives_at_ = never;
     if (to == RXE_QPS_RESET)
         reset();
     return 0;
@@ -103,12 +147,14 @@ void QueuePair::apply(const rxe_qp_attributes& attributes, u32 mask)
     set(RXE_QP_PATH, &rxe_qp_attributes::path);
     set(RXE_QP_MTU, &rxe_qp_attributes::mtu);
     set(RXE_QP_TIMEOUT, &rxe_qp_attributes::timeout);
-    set(RXE_QP_RETRY_COUNT, &rxe_qp_attributes::retry_count);
-    set(RXE_QP_RNR_RETRY, &rxe_qp_attributes::rnr_retry);
     set(RXE_QP_MAX_READS, &rxe_qp_attributes::max_reads);
     set(RXE_QP_MAX_PEER_READS, &rxe_qp_attributes::max_peer_reads);
     set(RXE_QP_MIN_RNR_TIMER, &rxe_qp_attributes::min_rnr_timer);
     set(RXE_QP_PEER_QPN, &rxe_qp_attributes::peer_qpn);
+    if ((mask & RXE_QP_RETRY_COUNT) != 0)
+        endpoint_.attributes.retry_count = std::min(attributes.retry_count, max_retries);
+    if ((mask & RXE_QP_RNR_RETRY) != 0)
+        endpoint_.attributes.rnr_retry = std::min(attributes.rnr_retry, max_retries);
     if ((mask & RXE_QP_RECEIVE_PSN) != 0)
         responder_.reset(Psn(attributes.receive_psn));
     if ((mask & RXE_QP_SEND_PSN) != 0)
@@ -126,8 +172,6 @@ void QueuePair::reset()
         receiver_.reset();
     }
     responder_.reset(Psn());
-    look_for_receives_at_ = never;
-    look_interval_ = 0;
     established_ = false;
     reported_last_wqe_ = false;
 }

@@ -19,7 +19,7 @@ class QueuePair : public rxe_engine_qp, Immovable {
 public:
     static Errno plan(rxe_qp_config& config);
 
-    QueuePair(Device& device, rxe_lane* host, const rxe_qp_config& config, QpSerial serial);
+    QueuePair(Device& device, rxe_lane* host, const rxe_qp_config& config);
     [[nodiscard]] bool allocate() { return requester_.queue().allocate() && receiver_.allocate(); }
 
     Device& device() const { return device_; }
@@ -51,6 +51,9 @@ private:
     // queue_pair.cpp
     Errno check_change(const rxe_qp_attributes& attributes, u32 mask, rxe_qp_state to) const;
     void apply(const rxe_qp_attributes& attributes, u32 mask);
+    Errno change(const rxe_qp_attributes& attributes, u32 mask);
+    void send_posted();
+    void finish_flush();
     void reset();
     bool takes_sends() const { return endpoint_.state() >= RXE_QPS_RTS && requester_.cq(); }
 
@@ -81,7 +84,7 @@ private:
     Lock post_lock_{RXE_LOCK_POST}; // serialises kernel clients' posts
     Time timer_at_ = never;         // as the host was last told
     Time look_for_receives_at_ = never;
-    Time look_interval_ = 0;
+    Backoff looks_;
     bool established_ = false;
     bool draining_ = false;
     bool reported_last_wqe_ = false;

@@ -11,7 +11,7 @@ namespace {
 constexpr u32 max_extra_turns = 2;
 constexpr u32 max_backlog_per_turn = 256;
 constexpr Time shortest_look_interval = millisecond;
-constexpr Time longest_look_interval = 256 * millisecond;
+constexpr Time usual_look_interval = 256 * millisecond; // longer only if the user has many failed QPs
 
 } // namespace
 
@@ -227,7 +227,7 @@ bool QueuePair::dispatch(Turn& turn, const Packet& packet)
 
     if (endpoint_.state() == RXE_QPS_RTR && !std::exchange(established_, true))
         endpoint_.raise(RXE_EVENT_ESTABLISHED);
-    requester_.on_peer_request();
+    requester_.on_peer_request(packet);
     return responder_.accept(turn, packet);
 }
 
@@ -245,9 +245,10 @@ void QueuePair::flush_receives(Turn& turn)
     // User space rings no doorbell for a receive, yet waits for it to be flushed.
     const bool is_due = look_for_receives_at_ == never || turn.now >= look_for_receives_at_;
     if (!endpoint_.kernel && receiver_.queue().exists() && (is_due || flushed != 0)) {
-        look_interval_ =
-            std::clamp(flushed != 0 ? 0 : 2 * look_interval_, shortest_look_interval, longest_look_interval);
-        look_for_receives_at_ = turn.now + look_interval_;
+        if (flushed != 0)
+            looks_.stop();
+        look_for_receives_at_ =
+            turn.now + std::max(looks_.next_delay(turn.now, usual_look_interval), shortest_look_interval);
     }
 }
 
@@ -256,7 +257,7 @@ void QueuePair::arm_timer(Time now)
 {
     if (now >= timer_at_)
         timer_at_ = never;
-    const Time deadline = std::min({requester_.deadline(), responder_.deadline(), look_for_receives_at_});
+    const Time deadline = std::min({requester_.deadline(), responder_.deadline(), endpoint_.pager.deadline(), look_for_receives_at_});
     if (deadline < timer_at_) {
         timer_at_ = deadline;
         rxe_host_lane_arm_timer(endpoint_.host, deadline);

@@ -62,12 +62,17 @@ void Grant::open(Rights rights, const rxe_memory& memory)
     state_.store(State::valid);
 }
 
+void Grant::remove_window()
+{
+    const Guard guard(lock_);
+    --windows_;
+}
+
 void Grant::detach_from_region()
 {
-    if (Grant* region = std::exchange(region_, nullptr)) {
-        const Guard guard(region->lock_);
-        --region->windows_;
-    }
+    if (region_)
+        region_->remove_window();
+    region_ = nullptr;
 }
 
 // Kills the key at once, and succeeds when no lease is left.
@@ -83,7 +88,7 @@ Reason Grant::close(const Ref<Grant>& self)
     return Reason::none;
 }
 
-Reason Grant::invalidate(const Table<Grant>& table, Key key, const Accessor& who, bool remote)
+Reason Grant::invalidate(const Table<Grant>& table, const Table<QueuePair>& qps, Key key, const Accessor& who, bool remote)
 {
     const Ref<Grant> grant = table.find(key.index());
     if (!grant)
@@ -97,7 +102,8 @@ Reason Grant::invalidate(const Table<Grant>& table, Key key, const Accessor& who
     if (grant->is_valid()) {
         if (key != grant->key())
             return Reason::invalid_key;
-        if (remote && grant->is_window() && who.qp != grant->binder_)
+        // Once the QP that bound a window has gone, its PD must have some way to free the window.
+        if (grant->is_window() && who.qp != grant->binder_ && (remote || qps.is_published(grant->binder_)))
             return Reason::window_wrong_qp;
         if (remote && !grant->is_window() && !grant->rights_.any_of(right::any_remote))
             return Reason::permanent_key;
@@ -120,8 +126,8 @@ Reason Grant::check_bind(const BindRequest& request, const Accessor& who) const
     return request.range.length == 0 ? Reason::bind_flags : Reason::none;
 }
 
-// Binds a closed window to this region.
-Reason Grant::attach_window(Grant& window, const BindRequest& request, const Accessor& who)
+// Counts one more window on this region, whose terms then stay as they are.
+Reason Grant::add_window(const BindRequest& request, const Accessor& who)
 {
     const Guard guard(lock_);
     if (const Reason reason = admit(request.region, who, right::local_read); failed(reason))
@@ -130,21 +136,25 @@ Reason Grant::attach_window(Grant& window, const BindRequest& request, const Acc
         return Reason::bind_region_rights;
     if (!extent().contains(request.range))
         return Reason::region_bounds;
+    ++windows_;
+    return Reason::none;
+}
 
-    rxe_memory part = memory_;
-    part.offset += request.range.start - memory_.iova;
+// For a closed window that `region` has counted.
+void Grant::open_window(Grant& region, const BindRequest& request, const Accessor& who)
+{
+    rxe_memory part = region.memory_;
+    part.offset += request.range.start - region.memory_.iova;
     part.iova = request.range.start;
     part.length = request.range.length;
     // Only the region knows what its memory can do, so a window's flush rights are a part of the region's.
     const Rights allowed =
-        right::any_remote_change | right::remote_read | right::zero_based | (rights_ & right::any_flush);
+        right::any_remote_change | right::remote_read | right::zero_based | (region.rights_ & right::any_flush);
 
-    ++windows_;
-    window.region_ = this;
-    window.binder_ = who.qp;
-    window.set_key(window.key().with_tag_of(request.new_key));
-    window.open(request.rights & allowed, part);
-    return Reason::none;
+    region_ = &region;
+    binder_ = who.qp;
+    set_key(key().with_tag_of(request.new_key));
+    open(request.rights & allowed, part);
 }
 
 Reason Grant::bind(const Table<Grant>& table, const BindRequest& request, const Accessor& who)
@@ -156,16 +166,25 @@ Reason Grant::bind(const Table<Grant>& table, const BindRequest& request, const 
     const Guard guard(window->lock_);
     if (const Reason reason = window->check_bind(request, who); failed(reason))
         return reason;
-    if (const Reason reason = window->close(window); failed(reason))
-        return reason;
     if (request.range.length == 0) {
-        window->set_key(window->key().with_tag_of(request.new_key));
-        return Reason::none;
+        const Reason reason = window->close(window);
+        if (!failed(reason))
+            window->set_key(window->key().with_tag_of(request.new_key));
+        return reason;
     }
+
+    // Every check comes before the old binding is closed, so that a refused bind leaves it in place.
     const Ref<Grant> region = table.find(request.region.index());
     if (!region || region->is_window())
         return Reason::unknown_key;
-    return region->attach_window(*window, request, who);
+    if (const Reason reason = region->add_window(request, who); failed(reason))
+        return reason;
+    const Reason reason = window->close(window);
+    if (failed(reason))
+        region->remove_window();
+    else
+        window->open_window(*region, request, who);
+    return reason;
 }
 
 Reason Grant::register_fast(const Table<Grant>& table, Key key, Rights rights, const rxe_memory& memory,

@@ -12,12 +12,11 @@ struct rxe_engine_key {};
 
 namespace rxe {
 
-// Names one QP for all time, which its number does not.
-enum class QpSerial : u64 { none = 0 };
+class QueuePair;
 
 struct Accessor {
     Domain domain = Domain::none; // the QP's, or its SRQ's
-    QpSerial qp = QpSerial::none;
+    Identity qp = Identity::none;
 };
 
 struct BindRequest {
@@ -51,7 +50,7 @@ public:
     const rxe_memory& memory() const { return memory_; }
 
     // Work requests. They answer `busy` until other leases have ended, and are then to be repeated.
-    static Reason invalidate(const Table<Grant>& table, Key key, const Accessor& who, bool remote);
+    static Reason invalidate(const Table<Grant>& table, const Table<QueuePair>& qps, Key key, const Accessor& who, bool remote);
     static Reason bind(const Table<Grant>& table, const BindRequest& request, const Accessor& who);
     static Reason register_fast(const Table<Grant>& table, Key key, Rights rights, const rxe_memory& memory,
                                 const Accessor& who);
@@ -73,7 +72,9 @@ private:
     bool is_window() const { return kind_ >= Kind::window_type1; }
     Reason missing_right(Rights wanted) const;
     Reason check_bind(const BindRequest& request, const Accessor& who) const;
-    Reason attach_window(Grant& window, const BindRequest& request, const Accessor& who);
+    Reason add_window(const BindRequest& request, const Accessor& who);
+    void remove_window();
+    void open_window(Grant& region, const BindRequest& request, const Accessor& who);
     Reason close(const Ref<Grant>& self);
     void open(Rights rights, const rxe_memory& memory);
     void detach_from_region();
@@ -86,7 +87,7 @@ private:
     Rights rights_;
     rxe_memory memory_{}; // a window's is its part of the region's
 
-    QpSerial binder_ = QpSerial::none; // of a type 2 window
+    Identity binder_ = Identity::none; // of a type 2 window
     const Table<Grant>& table_;
     Lock lock_;               // serialises changes
     u32 windows_ = 0;         // bound to this region

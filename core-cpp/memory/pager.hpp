@@ -19,8 +19,9 @@ public:
     Pager(rxe_lane* host, const Reporter& report) : host_(host), report_(report) {}
 
     // A fault that failed is remembered for one turn, in which the access that caused it is tried again.
-    void begin_turn()
+    void begin_turn(Time now)
     {
+        now_ = now;
         const State state = state_.load(std::memory_order_acquire);
         waiting_ = state == State::pending;
         unmapped_ = state == State::failed;
@@ -29,6 +30,10 @@ public:
     }
 
     bool waiting() const { return waiting_; }
+    // The fault has taken so long that the peer has to hear of it, or it would take us for dead.
+    bool overdue() const { return waiting_ && now_ >= started_ + patience; }
+    Time age() const { return now_ - started_; }
+    Time deadline() const { return waiting_ && !overdue() ? started_ + patience : never; }
 
     // `length` is how far from there the access will go on.
     Reason miss(const Page& page, u64 length)
@@ -39,6 +44,7 @@ public:
             waiting_ = true;
             unmapped_ = false;
             page_ = page;
+            started_ = now_;
             state_.store(State::pending, std::memory_order_relaxed);
             report_.count(RXE_COUNT_page_faults);
             rxe_host_page_fault(host_, page.odp, page.address, length, page.write);
@@ -55,9 +61,14 @@ public:
 private:
     enum class State : u8 { idle, pending, failed };
 
+    // Most faults are served in far less, and a peer bears a silence of several times as long.
+    static constexpr Time patience = 8 * millisecond;
+
     rxe_lane* host_;
     const Reporter& report_;
     Page page_;
+    Time now_ = 0;
+    Time started_ = 0;
     std::atomic<State> state_{State::idle};
     bool waiting_ = false;
     bool unmapped_ = false;

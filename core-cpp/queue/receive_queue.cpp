@@ -25,7 +25,7 @@ ReceiveQueue::ReceiveQueue(const rxe_queue_size& size, void* ring)
 {
 }
 
-Result<u32> ReceiveQueue::take(ReceiveWqe& wqe)
+Result<u32> ReceiveQueue::take(ReceiveWqe& wqe, u32 needed)
 {
     Result<u32> waiting = ring_.waiting(consumed_);
     if (!waiting)
@@ -45,6 +45,8 @@ Result<u32> ReceiveQueue::take(ReceiveWqe& wqe)
         capacity += wqe.storage[n].length;
     }
     wqe.capacity = std::min<u64>(capacity, RXE_MAX_MESSAGE);
+    if (wqe.capacity < needed && !failed(wqe.defect))
+        return Reason::short_receive;
     ring_.set_consumer(++consumed_);
     return *waiting - 1;
 }
@@ -96,10 +98,10 @@ SharedReceiveQueue::SharedReceiveQueue(rxe_srq* host, const rxe_srq_config& conf
 {
 }
 
-Result<u32> SharedReceiveQueue::take(ReceiveWqe& wqe)
+Result<u32> SharedReceiveQueue::take(ReceiveWqe& wqe, u32 needed)
 {
     const Guard guard(lock_);
-    Result<u32> left = queue_.take(wqe);
+    Result<u32> left = queue_.take(wqe, needed);
     if (left && *left < limit_) {
         limit_ = 0; // the event fires once per arming (IBA 11.6.3.1)
         rxe_host_srq_event(host_, RXE_EVENT_SRQ_LIMIT);

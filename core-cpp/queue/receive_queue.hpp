@@ -30,8 +30,10 @@ public:
 
     bool exists() const { return ring_.exists(); }
     u32 max_segments() const { return max_segments_; }
-    // Copies out the oldest receive, and returns how many are left.
-    Result<u32> take(ReceiveWqe& wqe);
+    u32 capacity() const { return ring_.capacity(); }
+    // Copies out the oldest receive, and returns how many are left. A sound one that holds fewer than
+    // `needed` bytes stays in the queue.
+    Result<u32> take(ReceiveWqe& wqe, u32 needed = 0);
     void discard();
     Errno post(rxe_receive_list* list);
 
@@ -58,7 +60,7 @@ public:
     u32 number() const { return number_; }
     void set_number(u32 number) { number_ = number; }
 
-    Result<u32> take(ReceiveWqe& wqe);
+    Result<u32> take(ReceiveWqe& wqe, u32 needed);
     Errno post(rxe_receive_list* list);
     u32 limit();
     Errno modify(const u32* limit, u32 entries, void* ring);

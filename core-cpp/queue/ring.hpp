@@ -77,8 +77,11 @@ public:
                     return 0;
                 }
             }
-            copy_elements(next, copied, first + copied, fresh);
-            copied += fresh;
+            for (const u32 end = copied + fresh; copied != end; rxe_host_yield()) {
+                const u32 count = std::min(end - copied, max_copied_under_lock);
+                copy_elements(next, copied, first + copied, count);
+                copied += count;
+            }
         }
         return -EBUSY;
     }

@@ -11,6 +11,12 @@ bool can_be_inline(u32 opcode)
     return opcode <= RXE_WR_SEND_IMM || opcode == RXE_WR_SEND_INV || opcode == RXE_WR_ATOMIC_WRITE;
 }
 
+// Providers leave whatever they like in the payload of these.
+bool has_no_payload(u32 opcode)
+{
+    return opcode == RXE_WR_BIND || opcode == RXE_WR_LOCAL_INV || opcode == RXE_WR_REGISTER;
+}
+
 // ibv_wr_set_inline_data() and ibv_wr_atomic_write() set no flag: they leave a length without segments.
 bool carries_inline(const rxe_work_request& request, const rxe_payload_info& payload)
 {
@@ -62,8 +68,13 @@ void SendQueue::copy_in(const u8* element, SendWqe& wqe) const
     wqe.segment_count = 0;
     wqe.defect = Reason::none;
 
+    if (has_no_payload(wqe.request.opcode))
+        return;
     if (wqe.request.opcode == RXE_WR_FLUSH) {
         wqe.length = payload.length;
+    } else if (!wqe.is_inline && wqe.has(RXE_WR_INLINE)) {
+        // The provider has copied the buffer's bytes over the segments.
+        wqe.defect = Reason::wqe_inline;
     } else if (wqe.is_inline && payload.length > room_) {
         wqe.defect = Reason::wqe_length;
     } else if (wqe.is_inline) {

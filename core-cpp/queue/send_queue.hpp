@@ -46,6 +46,7 @@ public:
 
     bool exists() const { return ring_.exists(); }
     bool empty() const { return fetched_ == retired_ && ring_.producer() == ring_.wrap(retired_); }
+    u32 capacity() const { return ring_.capacity(); }
     u32 retired() const { return retired_; }
     u32 fetched() const { return fetched_; }
     SendWqe& operator[](u32 index) const

@@ -8,9 +8,13 @@ Burst::Burst(Endpoint& endpoint, Turn& turn, const rxe_path& path) : endpoint_(e
     burst_.path = path;
     burst_.source_port = source_port_for(path, endpoint.number, endpoint.peer());
     burst_.first_id = endpoint.next_ip_id;
-    // Only the reliable transports have a window that a congestion mark can shrink.
-    if (endpoint.reliable() && (path.traffic_class & ecn_mask) == 0)
-        burst_.path.traffic_class |= ecn_capable;
+    // An unreliable QP cannot repeat a doubtful packet, and would lose it to a queue that was only full.
+    burst_.separate = !endpoint.reliable();
+    // Only the reliable transports have a window that a congestion mark can shrink. The mark itself is the
+    // network's to set, and never the program's.
+    const u8 ecn = path.traffic_class & ecn_mask;
+    if (ecn == ecn_mask || (ecn == 0 && endpoint.reliable()))
+        burst_.path.traffic_class = (path.traffic_class & ~ecn_mask) | ecn_capable;
 }
 
 [[gnu::noinline]] Reason Burst::open()
@@ -30,6 +34,11 @@ Burst::Burst(Endpoint& endpoint, Turn& turn, const rxe_path& path) : endpoint_(e
     const u32 size = packet_size(headers, payload_size);
     if (size > burst_.max_packet)
         return Reason::too_big;
+    if (size > burst_.room && needs_room_) {
+        out_of_room_ = true;
+        return Reason::no_room;
+    }
+    burst_.room -= size;
     auto* buffer = static_cast<u8*>(rxe_host_burst_add(endpoint_.host, size));
     if (!buffer)
         return Reason::no_buffer;
@@ -55,7 +64,9 @@ Burst::Burst(Endpoint& endpoint, Turn& turn, const rxe_path& path) : endpoint_(e
     RXE_ASSERT(headers.layout().header_size == bth_size);
     const u32 mtu = endpoint_.attributes.mtu;
     const u32 size = packet_size(headers, mtu);
-    const u32 end = count_ + std::min<u64>({count, turn_.lease.room() / mtu, RXE_MAX_BURST - count_});
+    count = std::min<u64>({count, turn_.lease.room() / mtu, burst_.room / size, RXE_MAX_BURST - count_});
+    burst_.room -= count * size;
+    const u32 end = count_ + count;
     for (; count_ != end; headers.psn = headers.psn + 1) {
         auto* buffer = static_cast<u8*>(rxe_host_burst_add(endpoint_.host, size));
         if (!buffer)
@@ -69,21 +80,23 @@ Burst::Burst(Endpoint& endpoint, Turn& turn, const rxe_path& path) : endpoint_(e
     return Reason::none;
 }
 
-u32 Burst::send()
+rxe_burst_result Burst::send()
 {
     if (route_ == RXE_ROUTE_NONE)
-        return 0;
+        return {};
     turn_.lease.release();
     turn_.simd.end();
     endpoint_.next_ip_id += count_;
-    const u32 taken = rxe_host_burst_send(endpoint_.host, &burst_, count_);
+    const rxe_burst_result result = rxe_host_burst_send(endpoint_.host, &burst_, count_);
+    if (out_of_room_)
+        rxe_host_lane_await_room(endpoint_.host);
 
     u32 bytes = 0;
-    for (const u16 size : std::span(sizes_).first(taken))
+    for (const u16 size : std::span(sizes_).first(result.taken))
         bytes += size;
-    endpoint_.count(RXE_COUNT_sent_pkts, taken);
+    endpoint_.count(RXE_COUNT_sent_pkts, result.taken);
     endpoint_.count(RXE_COUNT_sent_bytes, bytes);
-    return taken;
+    return result;
 }
 
 void Burst::use_in_tree_icrc()
@@ -95,12 +108,13 @@ void Burst::use_in_tree_icrc()
 Reason Burst::send_one(Endpoint& endpoint, Turn& turn, const Headers& headers, u32 zero_bytes)
 {
     RXE_NOT_ZEROED Burst burst(endpoint, turn, endpoint.attributes.path);
+    burst.needs_room_ = false;
     Result<Bytes> payload = burst.begin(headers, zero_bytes);
     if (payload) {
         std::fill(payload->begin(), payload->end(), 0);
         burst.commit(headers, zero_bytes);
     }
-    if (burst.send() != 0)
+    if (burst.send().taken != 0)
         return Reason::none;
     const Reason reason = payload ? Reason::no_buffer : payload.reason();
     endpoint.refuse(reason);

@@ -12,8 +12,7 @@ class Burst : Immovable {
 public:
     Burst(Endpoint& endpoint, Turn& turn, const rxe_path& path);
 
-    // An unreliable service's is as it was given.
-    const rxe_path& path() const { return burst_.path; }
+    bool is_local() const { return route_ == RXE_ROUTE_LOCAL; }
     u32 size() const { return count_; }
     bool full() const { return count_ == RXE_MAX_BURST; }
 
@@ -27,10 +26,9 @@ public:
     // the lease has room for them. A full packet of the message must have been added just before.
     Reason add_run(Headers headers, u32 count);
 
-    // Returns how many packets the network took before it pushed back.
-    u32 send();
+    rxe_burst_result send();
 
-    // Sends one packet to the QP's peer. If the network does not take it, it is lost.
+    // Sends a packet without data to the QP's peer. If the network does not take it, it is lost.
     static Reason send_one(Endpoint& endpoint, Turn& turn, const Headers& headers, u32 zero_bytes = 0);
 
 private:
@@ -43,6 +41,8 @@ private:
     Icrc icrc_;
     Bytes packet_;
     u32 count_ = 0;
+    bool needs_room_ = true;
+    bool out_of_room_ = false;
     std::array<u16, RXE_MAX_BURST> sizes_;
 };
 
@@ -68,7 +68,7 @@ public:
     void on_taken() { refusals_ = 0; }
     void on_refused(Time now)
     {
-        until_ = now + (shortest << refusals_);
+        until_ = std::max(until_, now + (shortest << refusals_));
         refusals_ += has_lasted() ? 0 : 1;
     }
 

@@ -8,8 +8,7 @@ namespace {
 
 Reason place_datagram(Receiver& receiver, Turn& turn, const Packet& packet)
 {
-    Reason reason = receiver.claim(turn);
-    // The payload goes first: if it is too long, nothing is written.
+    Reason reason = receiver.claim(turn, grh_size + packet.payload.size());
     if (!failed(reason))
         reason = receiver.place(turn, grh_size, packet.payload);
     if (!failed(reason))
@@ -39,15 +38,11 @@ bool accept_datagram(Endpoint& endpoint, Receiver& receiver, Turn& turn, const P
     }
     case Reason::wrong_qkey:
     case Reason::no_receive:
+    case Reason::short_receive: // anyone can send a long datagram, so it must not use up a receive
         endpoint.refuse(reason);
         break;
     case Reason::ring_index:
         endpoint.fail_fatally(reason);
-        break;
-    case Reason::receive_too_small:
-        // Anyone can send a long datagram, so it must not stop the QP.
-        receiver.complete_in_error(turn, RXE_WC_LOCAL_LENGTH, reason);
-        endpoint.refuse(reason);
         break;
     default:
         receiver.complete_in_error(turn, Receiver::status_for(reason), reason);

@@ -21,9 +21,9 @@ Service service_of(u32 type)
 
 } // namespace
 
-Endpoint::Endpoint(Resources& device, rxe_lane* host, const rxe_qp_config& config, QpSerial serial)
+Endpoint::Endpoint(Resources& device, rxe_lane* host, const rxe_qp_config& config)
     : device(device), host(host), service(service_of(config.type)),
-      kernel(config.kernel), accessor{Domain{config.domain}, serial}, pager(host, device.report)
+      kernel(config.kernel), accessor{Domain{config.domain}}, pager(host, device.report)
 {
 }
 

@@ -19,6 +19,7 @@ struct AddressHandle {
 // The parts of a device that its transports use.
 struct Resources {
     Reporter report;
+    Table<QueuePair> qps;
     Table<Grant> keys;
     ValueTable<AddressHandle> handles;
     Table<SharedReceiveQueue> srqs;
@@ -29,7 +30,7 @@ struct Resources {
 
 class Endpoint : Immovable {
 public:
-    Endpoint(Resources& device, rxe_lane* host, const rxe_qp_config& config, QpSerial serial);
+    Endpoint(Resources& device, rxe_lane* host, const rxe_qp_config& config);
 
     rxe_qp_state state() const { return state_.load(std::memory_order_relaxed); }
     void enter(rxe_qp_state state);
@@ -44,6 +45,11 @@ public:
 
     void complete(CompletionQueue& cq, std::span<const Completion> completions);
 
+    Reason invalidate(Key key, const Accessor& who, bool remote) const
+    {
+        return Grant::invalidate(device.keys, device.qps, key, who, remote);
+    }
+
     bool reliable() const { return is_reliable(service); }
     bool allows(Rights wanted) const { return Rights(attributes.access).covers(wanted); }
     Qpn peer() const { return Qpn{attributes.peer_qpn}; }
@@ -52,7 +58,7 @@ public:
     rxe_lane* const host;
     const Service service;
     const bool kernel;
-    const Accessor accessor;
+    Accessor accessor;
     Qpn number{};
     Reason last_failure = Reason::none;
     u16 next_ip_id = 1;
@@ -95,7 +101,7 @@ public:
 
     Turn(Endpoint& endpoint, Simd& simd) : simd(simd), lease(endpoint.device.keys, endpoint.pager, simd)
     {
-        endpoint.pager.begin_turn();
+        endpoint.pager.begin_turn(now);
     }
 
     // Whether the reason only asks for another try. That try is then sure to come.

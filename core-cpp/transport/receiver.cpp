@@ -31,12 +31,12 @@ void Receiver::reset()
     claimed_ = false;
 }
 
-Reason Receiver::claim(Turn& turn)
+Reason Receiver::claim(Turn& turn, u32 needed)
 {
     SharedReceiveQueue* srq = srq_for(turn);
     const u32 xrc_srq = turn.xrc_srq ? srq->number() : 0;
     if (!claimed_) {
-        if (const Result<u32> left = srq ? srq->take(wqe_) : queue_.take(wqe_); !left)
+        if (const Result<u32> left = srq ? srq->take(wqe_, needed) : queue_.take(wqe_, needed); !left)
             return left.reason();
         claimed_ = true;
         claimed_xrc_srq_ = xrc_srq;

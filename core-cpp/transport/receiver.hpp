@@ -30,8 +30,8 @@ public:
         return turn.received.full() || (turn.xrc_srq && turn.xrc_srq->number() != request.xrc_srq);
     }
 
-    // Takes the next receive, unless one is in hand already.
-    Reason claim(Turn& turn);
+    // Takes the next receive, unless one is in hand already or it holds fewer than `needed` bytes.
+    Reason claim(Turn& turn, u32 needed = 0);
     // These need a claimed receive.
     Reason place(Turn& turn, u32 offset, ConstBytes bytes);
     // Fills in what the last packet of a message says. The caller may add to it until the next publish().

@@ -34,6 +34,16 @@ void begin_pass(Reply& reply, const Packet& request)
 
 } // namespace
 
+// It grows with the fault's age, so that a few retries outlast a long fault and many cost little.
+u8 rnr_timer_for_fault(const Endpoint& endpoint)
+{
+    constexpr u8 last_code = 31;
+    u8 timer = endpoint.attributes.min_rnr_timer;
+    while (timer != 0 && timer != last_code && Syndrome::not_ready(timer).rnr_delay() < endpoint.pager.age())
+        ++timer;
+    return timer;
+}
+
 void send_cnp(Endpoint& endpoint, Turn& turn)
 {
     Headers cnp;
@@ -47,18 +57,57 @@ void Replies::reset()
 {
     replies_.clear();
     first_pending_ = 0;
+    requests_ = 0;
     pause_ = {};
     pushed_back_ = false;
+    fault_reported_ = false;
+}
+
+bool Replies::continues_read(const Packet& request) const
+{
+    if (replies_.empty() || request.layout().operation != Operation::read)
+        return false;
+    const Reply& newest = replies_.newest();
+    return newest.kind == Reply::read && newest.key == request.key && request.address == read_end_ &&
+           request.psn == newest.first + newest.packets;
+}
+
+// How many of the oldest replies have to make way for `request`.
+u32 Replies::to_evict(const Packet& request) const
+{
+    if (requests_ < limit() || replies_.empty() || continues_read(request))
+        return replies_.size() == RXE_MAX_READS ? 1 : 0;
+    u32 count = 1;
+    while (count != replies_.size() && replies_[count].continues)
+        ++count;
+    return count;
+}
+
+bool Replies::has_room_for(const Packet& request) const
+{
+    const u32 count = to_evict(request);
+    return limit() != 0 && (count == 0 || replies_[count - 1].answered);
+}
+
+void Replies::evict_oldest()
+{
+    replies_.pop();
+    first_pending_ -= first_pending_ != 0 ? 1 : 0;
+    if (!replies_.empty() && replies_[0].continues)
+        replies_[0].continues = false;
+    else
+        --requests_;
 }
 
 void Replies::add(const Packet& request, u32 packets, u64 value)
 {
-    RXE_ASSERT(has_room());
-    if (full()) {
-        replies_.pop();
-        first_pending_ -= first_pending_ != 0 ? 1 : 0;
-    }
+    RXE_ASSERT(has_room_for(request));
     Reply reply{};
+    reply.continues = continues_read(request);
+    for (u32 count = to_evict(request); count != 0; --count)
+        evict_oldest();
+    requests_ += reply.continues ? 0 : 1;
+    read_end_ = request.address + request.length;
     reply.first = request.psn;
     reply.packets = packets;
     reply.address_or_value = value;
@@ -126,6 +175,33 @@ void Replies::mark_sent(u32 packets)
         packets -= step(replies_[first_pending_], packets);
 }
 
+// These packets are sent again. But they may have arrived, and the requester then has a right to ask for more.
+void Replies::mark_doubtful(u32 packets)
+{
+    for (u32 index = first_pending_; packets != 0; ++index) {
+        Reply copy = replies_[index];
+        if (copy.pending)
+            packets -= step(copy, packets);
+        replies_[index].answered = copy.answered;
+    }
+}
+
+// Tells the requester, once for each time that it asks, that `reply` is waiting for a page.
+void Replies::report_fault(Turn& turn, const Reply& reply, u32 msn)
+{
+    if (fault_reported_)
+        return;
+    fault_reported_ = true;
+    Headers nak;
+    nak.opcode = opcode_of(endpoint_.service, Code::acknowledge);
+    nak.destination = endpoint_.peer();
+    nak.syndrome = Syndrome::not_ready(rnr_timer_for_fault(endpoint_));
+    nak.psn = reply.next;
+    nak.msn = msn;
+    if (!failed(Burst::send_one(endpoint_, turn, nak)))
+        endpoint_.count(RXE_COUNT_send_rnr_err);
+}
+
 Replies::Failure Replies::send(Turn& turn, u32 msn)
 {
     while (!idle() && !pause_.holds(turn.now)) {
@@ -140,9 +216,19 @@ Replies::Failure Replies::send(Turn& turn, u32 msn)
         const Failure failure = send_burst(turn, msn);
         if (!failed(failure.reason))
             continue;
+        Reply& reply = replies_[first_pending_];
+        if (failure.reason == Reason::not_resident && endpoint_.pager.overdue()) {
+            report_fault(turn, reply, msn);
+            // The requester may have this data already, so the replies behind it must not wait.
+            if (reply.answered) {
+                reply.pending = false;
+                fault_reported_ = false;
+                skip_finished();
+                continue;
+            }
+        }
         if (turn.must_wait(failure.reason))
             break;
-        Reply& reply = replies_[first_pending_];
         if (failure.reason == Reason::no_buffer && !pause_.has_lasted()) {
             endpoint_.count(RXE_COUNT_send_pauses);
             pause_.on_refused(turn.now);
@@ -168,10 +254,13 @@ Replies::Failure Replies::send_burst(Turn& turn, u32 msn)
         Reply copy = replies_[index]; // the original moves on only as far as the network takes packets
         reason = add_packets(turn, burst, copy, msn);
     }
-    const u32 taken = burst.send();
+    const auto [taken, doubtful] = burst.send();
     mark_sent(taken);
-    if (taken != 0)
+    mark_doubtful(doubtful);
+    if (taken != 0) {
         pause_.on_taken();
+        fault_reported_ = false;
+    }
     if (taken < burst.size())
         reason = Reason::no_buffer;
     return failed(reason) ? Failure{reason, replies_[first_pending_].next} : Failure{};

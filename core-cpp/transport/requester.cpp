@@ -3,11 +3,17 @@
 #include "transport/requester.hpp"
 
 namespace rxe {
+namespace {
+
+// A retry costs both ends some 20 us, so one user's QPs spend 2% of a CPU on them.
+constexpr Time retry_spacing = millisecond;
+
+} // namespace
 
 Requester::Requester(Endpoint& endpoint, const rxe_qp_config& config)
     : endpoint_(endpoint), queue_(config.send, config.send_ring),
       cq_(queue_.exists() ? static_cast<CompletionQueue*>(config.send_cq) : nullptr),
-      signal_all_(config.signal_all), timer_(endpoint.attributes)
+      signal_all_(config.signal_all), timer_(endpoint.attributes), backoff_(config.account->retrying_qps, retry_spacing)
 {
 }
 
@@ -28,7 +34,10 @@ void Requester::reset()
     questions_.clear();
     probe_ = Probe::none;
     rnr_retries_ = 0;
-    peer_may_be_in_tree_ = uses_in_tree_icrc_ = false;
+    unreadable_retries_ = 0;
+    awaits_page_ = awaits_host_ = false;
+    peer_may_be_in_tree_ = true;
+    backoff_.stop();
     network_refusal_ = Reason::none;
     pause_ = {};
     round_trip_ = {};
@@ -58,11 +67,23 @@ void Requester::describe(rxe_qp_attributes& attributes, rxe_qp_status& status) c
 void Requester::work(Turn& turn, bool doorbell)
 {
     fetch();
+    if (awaits_page_ && !endpoint_.pager.waiting())
+        resume_after_fault(turn.now);
     check_timer(turn.now);
     if (!doorbell || !should_hold_doorbell(turn.now))
         transmit(turn);
+    if (silence_is_ours())
+        timer_.suspend(turn.now);
+    else
+        timer_.resume(turn.now);
     if (failure_ || oldest_is_answered())
         retire(turn);
+}
+
+void Requester::send_posted(Turn& turn)
+{
+    fetch();
+    transmit(turn);
 }
 
 void Requester::fetch()
@@ -79,8 +100,28 @@ bool Requester::should_hold_doorbell(Time now)
     if (!endpoint_.reliable() || queue_.fetched() == started_)
         return false;
     const SendWqe& newest = queue_[queue_.fetched() - 1];
+    const u32 room = window() - std::min<u64>(next_ - unanswered_, window());
     return doorbells_.should_hold(
-        now, {queue_.fetched() - started_, started_ - queue_.retired(), newest.length, is_signalled(newest)});
+        now, {queue_.fetched() - started_, started_ - queue_.retired(), room, newest.length, is_signalled(newest)});
+}
+
+bool Requester::outstanding_wqe_uses(Key key) const
+{
+    for (u32 index = queue_.retired(); index != started_; ++index)
+        for (const rxe_segment& segment : queue_[index].segments())
+            if (Key(segment.key) == key && queue_[index].end_packet() > unanswered_)
+                return true;
+    return false;
+}
+
+// A fence waits for earlier READs and atomics; a fenced invalidation, for everything (IBA 10.8.3.3).
+bool Requester::is_fenced(const SendWqe& wqe) const
+{
+    if (wqe.has(RXE_WR_FENCE))
+        return kind_of(wqe).shape == WorkKind::Shape::local ? unanswered_ != numbered_ : !questions_.empty();
+    // A retry would need the key. Only kernel clients have local keys that can be invalidated.
+    return wqe.request.opcode == RXE_WR_LOCAL_INV && endpoint_.kernel &&
+           outstanding_wqe_uses(Key(wqe.request.immediate));
 }
 
 // Gives the next WQE its packet numbers, or carries it out if it has no packets.
@@ -95,13 +136,11 @@ bool Requester::start_wqe(Turn& turn)
         return false;
     }
     SendWqe& wqe = queue_[started_];
-    const bool is_local = kind_of(wqe).shape == WorkKind::Shape::local;
-    // A fence waits for earlier READs and atomics; a fenced invalidation, for everything (IBA 10.8.3.3).
-    if (wqe.has(RXE_WR_FENCE) && (is_local ? unanswered_ != numbered_ : !questions_.empty()))
+    if (is_fenced(wqe))
         return false;
 
     Reason reason = admit(endpoint_, wqe);
-    if (!failed(reason) && is_local) {
+    if (!failed(reason) && kind_of(wqe).shape == WorkKind::Shape::local) {
         turn.lease.release();
         reason = execute_locally(endpoint_, wqe);
     }
@@ -173,8 +212,7 @@ bool Requester::retire(Turn& turn)
         const SendWqe& wqe = queue_[oldest];
         if (wqe.request.opcode == RXE_WR_READ_INV) {
             turn.lease.release();
-            const Reason reason = Grant::invalidate(endpoint_.device.keys, Key(wqe.segments()[0].key),
-                                                    endpoint_.accessor, false);
+            const Reason reason = endpoint_.invalidate(Key(wqe.segments()[0].key), endpoint_.accessor, false);
             if (turn.must_wait(reason))
                 return false;
             if (failed(reason)) {
@@ -191,6 +229,7 @@ bool Requester::retire(Turn& turn)
 void Requester::flush(Turn& turn)
 {
     timer_.stop();
+    backoff_.stop();
     pause_ = {};
     doorbells_ = {};
     questions_.clear();

@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "base/fifo.hpp"
+#include "transport/backoff.hpp"
 #include "transport/burst.hpp"
 #include "transport/congestion.hpp"
 #include "transport/doorbell_batch.hpp"
@@ -32,6 +33,8 @@ public:
     void set_psn(Psn first);
     bool idle() const { return queue_.empty() && pause_.deadline() == never; }
     void work(Turn& turn, bool doorbell);
+    // Sends what it can, and completes nothing.
+    void send_posted(Turn& turn);
     void flush(Turn& turn);
     void resume_after_flush();
     bool drained() const { return queue_.retired() == started_; }
@@ -44,7 +47,11 @@ public:
     // `count` packets of turn.run have been written.
     void accept_run(Turn& turn, u32 count) { advance_to(turn, unanswered_ + count); }
     void on_congestion() { window_.on_congestion(unanswered_, sent_, round_trip_); }
-    void on_peer_request() { doorbells_.on_peer_request(); }
+    void on_peer_request(const Packet& request)
+    {
+        doorbells_.on_peer_request();
+        peer_may_be_in_tree_ = !request.migrated();
+    }
 
 private:
     // A request that awaits responses: an atomic, a FLUSH, or one piece of a READ. A retry keeps to the
@@ -71,6 +78,8 @@ private:
     void fetch();
     bool should_hold_doorbell(Time now);
     bool start_wqe(Turn& turn);
+    bool is_fenced(const SendWqe& wqe) const;
+    bool outstanding_wqe_uses(Key key) const;
     bool retire(Turn& turn);
     void complete_oldest(rxe_wc_status status, Reason reason);
     void fail_in_order(const Failure& failure);
@@ -94,6 +103,13 @@ private:
     u32 window() const { return probe_ == Probe::none ? window_.size() : 1; }
     u32 window_room();
     u32 size_of_next_question(const SendWqe& wqe);
+    bool needs_both_icrcs(const SendWqe& wqe) const
+    {
+        return peer_may_be_in_tree_ && wqe.request.opcode == RXE_WR_FLUSH;
+    }
+    void on_short_burst(Time now, u64 first, u32 size, rxe_burst_result result);
+    bool on_unreadable_wqe(Turn& turn, Reason reason);
+    void ask_for_ack(Turn& turn, const SendWqe& wqe);
     void account_for_burst(Time now, u64 first);
     bool on_network_refusal(Time now, Reason reason);
     void seek(u64 packet);
@@ -108,6 +124,8 @@ private:
     void recover_from_gap();
     void wait_for_receiver(Time now, Time delay);
     void check_timer(Time now);
+    void resume_after_fault(Time now);
+    bool silence_is_ours() const;
     Reason reason_for_silence() const;
 
     Endpoint& endpoint_;
@@ -131,15 +149,21 @@ private:
 
     Probe probe_ = Probe::none;
     u8 rnr_retries_ = 0;
-    // The in-tree driver leaves MigReq clear, and drops a FLUSH with the right ICRC. Towards a peer that may
-    // be it, each timeout of a FLUSH switches between the two ICRCs.
-    bool peer_may_be_in_tree_ = false;
-    bool uses_in_tree_icrc_ = false;
+    // How often the peer has answered without acknowledging the oldest WQE, which cannot be sent again.
+    u8 unreadable_retries_ = 0;
+    bool peer_has_answered_ = false; // since the last such retry
+    bool awaits_page_ = false;       // a response was dropped because its page is late
+    bool awaits_host_ = false; // for the oldest packet's page, or for its turn to reach a local peer
+    // The in-tree driver leaves MigReq clear, and drops a FLUSH with the right ICRC. Until the peer has set
+    // that bit, each FLUSH goes out twice, once with either ICRC. Any peer drops one of the two, or takes it
+    // for a duplicate.
+    bool peer_may_be_in_tree_ = true;
     Reason network_refusal_ = Reason::none; // of the latest burst
     Pause pause_;
     RoundTrip round_trip_;
     CongestionWindow window_;
     RetryTimer timer_;
+    Backoff backoff_; // for retries that may go on for ever
     DoorbellBatch doorbells_;
 };
 

@@ -15,6 +15,7 @@ bool Requester::accept(Turn& turn, const Packet& response)
 {
     const u64 packet = unanswered_ + response.psn.since(psn_of(unanswered_));
     const bool is_acknowledge = response.layout().operation == Operation::acknowledge;
+    peer_has_answered_ = true;
     // A sequence NAK names the packet that the peer wants next, which may be one that we have yet to send.
     const bool names_next =
         is_acknowledge && response.syndrome.bits() == Syndrome(Syndrome::Nak::sequence).bits();
@@ -107,6 +108,11 @@ bool Requester::accept_answer(Turn& turn, u64 packet, const Packet& response)
     }
     const Reason reason = turn.lease.scatter(wqe.segments(), endpoint_.accessor, offset,
                                              atomic ? bytes_of(response.swap_or_add) : response.payload);
+    // The peer's own requests wait behind this response, so it is asked for again once the page is in.
+    if (reason == Reason::not_resident && endpoint_.pager.overdue()) {
+        awaits_page_ = true;
+        return true;
+    }
     if (turn.must_wait(reason))
         return false;
     if (failed(reason)) {
@@ -138,6 +144,9 @@ void Requester::advance_to(Turn& turn, u64 end)
     window_.on_answered(end - unanswered_, end, round_trip_);
     unanswered_ = end;
     rnr_retries_ = 0;
+    unreadable_retries_ = 0;
+    awaits_page_ = false;
+    backoff_.stop();
     if (unanswered_ == sent_)
         timer_.stop();
     else
@@ -165,7 +174,7 @@ void Requester::go_back(bool timeout)
 // Every packet behind a gap reports it, so each gap is acted on once. The timer covers a lost retry.
 void Requester::recover_from_gap()
 {
-    if (unanswered_ == sent_ || endpoint_.state() == RXE_QPS_ERROR ||
+    if (unanswered_ == sent_ || endpoint_.state() == RXE_QPS_ERROR || awaits_page_ ||
         std::exchange(gap_, unanswered_) == unanswered_)
         return;
     if (endpoint_.attributes.retry_count == 0)
@@ -185,29 +194,46 @@ void Requester::wait_for_receiver(Time now, Time delay)
     if (allowed != endless_rnr_retries && rnr_retries_++ >= allowed)
         return fail_now({wqe_with(unanswered_), RXE_WC_RNR_RETRY_EXCEEDED, Reason::peer_not_ready});
     timer_.stop();
+    if (allowed == endless_rnr_retries)
+        delay = std::max(delay, backoff_.next_delay(now));
     pause_.start_until(now + delay);
     probe_ = Probe::after_rnr;
     go_back(false);
+}
+
+void Requester::resume_after_fault(Time now)
+{
+    awaits_page_ = false;
+    gap_ = unanswered_;
+    timer_.restart(now, round_trip_);
+    go_back(false);
+}
+
+// While a page fault is young, the peer's answers may be waiting behind the packet that caused it.
+bool Requester::silence_is_ours() const
+{
+    const Pager& pager = endpoint_.pager;
+    return awaits_page_ || awaits_host_ || (pager.waiting() && !pager.overdue());
 }
 
 void Requester::check_timer(Time now)
 {
     if (now < timer_.deadline())
         return;
-    if (endpoint_.pager.waiting()) // the silence is ours
-        return timer_.restart(now, round_trip_);
 
     const RetryTimer::Expiry expiry = timer_.expire(now, round_trip_);
     if (expiry == RetryTimer::Expiry::give_up)
         return fail_now({wqe_with(unanswered_), RXE_WC_RETRY_EXCEEDED, reason_for_silence()});
-    if (expiry == RetryTimer::Expiry::retry)
+    if (expiry == RetryTimer::Expiry::retry) {
         endpoint_.count(RXE_COUNT_completer_retry_err);
+        pause_.start_until(now); // each retry that counts is really made
+    }
     endpoint_.count(RXE_COUNT_ack_timeouts);
     round_trip_.on_timeout();
-    if (timer_.silence_has_lasted())
+    if (timer_.silence_has_lasted()) {
         window_.restart();
-    if (peer_may_be_in_tree_ && queue_[wqe_with(unanswered_)].request.opcode == RXE_WR_FLUSH)
-        uses_in_tree_icrc_ = !uses_in_tree_icrc_;
+        timer_.postpone_retransmission(now + backoff_.next_delay(now));
+    }
     probe_ = Probe::after_timeout;
     go_back(true);
 }

@@ -5,6 +5,9 @@
 namespace rxe {
 namespace {
 
+// One answer that does not cover a WQE may be old. This many, each after a timeout, are not.
+constexpr u8 max_unreadable_retries = 3;
+
 bool same_path(const rxe_path& one, const rxe_path& other)
 {
     return __builtin_memcmp(&one, &other, sizeof one) == 0;
@@ -15,6 +18,7 @@ bool same_path(const rxe_path& one, const rxe_path& other)
 void Requester::transmit(Turn& turn)
 {
     doorbells_.on_transmit(turn.now);
+    awaits_host_ = false;
     if (pause_.holds(turn.now) || endpoint_.state() == RXE_QPS_ERROR)
         return;
     for (u32 bursts = 0; bursts < Turn::max_bursts; ++bursts) {
@@ -76,10 +80,13 @@ bool Requester::send_burst(Turn& turn, SendWqe* wqe)
 {
     const bool datagrams = endpoint_.service == Service::ud;
     const u64 first = next_;
+    const SendWqe& first_wqe = *wqe;
     RXE_NOT_ZEROED Burst burst(endpoint_, turn, datagrams ? wqe->path() : endpoint_.attributes.path);
     Reason reason = Reason::none;
     // A request for several packets ends the burst, so that its nth packet is number first + n.
-    while (wqe && (!datagrams || same_path(wqe->path(), burst.path()))) {
+    while (wqe && (!datagrams || same_path(wqe->path(), first_wqe.path()))) {
+        if (needs_both_icrcs(*wqe) && burst.size() == RXE_MAX_BURST - 1)
+            break;
         reason = kind_of(*wqe).shape == WorkKind::Shape::question
                      ? add_question(turn, burst, *wqe, size_of_next_question(*wqe))
                      : add_message_packets(turn, burst, *wqe);
@@ -88,16 +95,66 @@ bool Requester::send_burst(Turn& turn, SendWqe* wqe)
         wqe = all_is_sent() ? nullptr : wqe_at_cursor(turn);
     }
 
-    if (const u32 taken = burst.send(); taken < burst.size()) {
-        seek(first + taken);
-        reason = Reason::no_buffer;
+    if (const rxe_burst_result result = burst.send(); result.taken < burst.size()) {
+        on_short_burst(turn.now, first, burst.size(), result);
+        return on_network_refusal(turn.now, Reason::no_buffer);
     }
     account_for_burst(turn.now, first);
+    if (!failed(reason))
+        return wqe != nullptr;
     if (is_from_network(reason))
         return on_network_refusal(turn.now, reason);
-    if (failed(reason) && !turn.must_wait(reason))
+    awaits_host_ = (reason == Reason::no_room && burst.is_local()) || (reason == Reason::not_resident && next_ == unanswered_);
+    return !turn.must_wait(reason) && on_unreadable_wqe(turn, reason);
+}
+
+// Doubtful packets may have arrived. A reliable QP sends them again, and is ready for their answers. An
+// unreliable one must not, as its peer would deliver them twice.
+void Requester::on_short_burst(Time now, u64 first, u32 size, rxe_burst_result result)
+{
+    const u32 touched = result.taken + result.doubtful;
+    const u64 doubtful_end = touched == size ? next_ : std::min(first + touched, next_);
+    if (!endpoint_.reliable())
+        endpoint_.count(RXE_COUNT_send_err, result.doubtful);
+    seek(endpoint_.reliable() ? std::min(first + result.taken, next_) : doubtful_end);
+    account_for_burst(now, first);
+    sent_ = std::max(sent_, doubtful_end);
+}
+
+// The data of the WQE at the cursor is out of reach. If all of it has been sent before, the peer may have it
+// and have acted on it, even by invalidating the key. Only the peer can tell, so the WQE is passed over as if
+// its packets were lost, and fails once the peer has shown that it lacks them. Returns whether to go on.
+bool Requester::on_unreadable_wqe(Turn& turn, Reason reason)
+{
+    const SendWqe& wqe = queue_[cursor_];
+    const bool is_oldest = wqe.first_packet <= unanswered_;
+    if (is_oldest && peer_has_answered_)
+        ++unreadable_retries_;
+    if (!endpoint_.reliable() || wqe.end_packet() > sent_ || kind_of(wqe).shape != WorkKind::Shape::message ||
+        (is_oldest && unreadable_retries_ > max_unreadable_retries)) {
         fail_in_order({cursor_, RXE_WC_LOCAL_PROTECTION, reason});
-    return !failed(reason) && wqe != nullptr;
+        return false;
+    }
+    if (is_oldest)
+        ask_for_ack(turn, wqe);
+    next_ = wqe.end_packet();
+    if (!timer_.running())
+        timer_.restart(turn.now, round_trip_);
+    return true;
+}
+
+// Any responder answers a duplicate WRITE by acknowledging all that it has, and executes nothing.
+void Requester::ask_for_ack(Turn& turn, const SendWqe& wqe)
+{
+    Headers duplicate;
+    duplicate.opcode = opcode_of(endpoint_.service, Code::write_only);
+    duplicate.destination = endpoint_.peer();
+    duplicate.xrc_srq = wqe.request.xrc_srq;
+    duplicate.psn = psn_of(unanswered_).previous();
+    duplicate.ack_request = true;
+    peer_has_answered_ = false;
+    // If it is lost, the timer asks again.
+    static_cast<void>(Burst::send_one(endpoint_, turn, duplicate));
 }
 
 Reason Requester::add_message_packets(Turn& turn, Burst& burst, const SendWqe& wqe)
@@ -156,7 +213,7 @@ Reason Requester::add_question(Turn& turn, Burst& burst, const SendWqe& wqe, u32
     const u32 payload = headers.layout().has(trait::payload) ? wqe.length : 0;
     if (const Reason reason = add_packet(turn, burst, wqe, headers, {0, payload}); failed(reason))
         return reason;
-    if (uses_in_tree_icrc_)
+    if (needs_both_icrcs(wqe) && !burst.is_local() && !failed(add_packet(turn, burst, wqe, headers, {})))
         burst.use_in_tree_icrc();
     if (is_new)
         questions_.push({next_, packets, cursor_});
@@ -209,10 +266,12 @@ bool Requester::on_network_refusal(Time now, Reason reason)
     if (!congested || pause_.has_lasted())
         endpoint_.refuse(reason);
 
-    if (!endpoint_.reliable() && (!congested || pause_.has_lasted())) {
+    if (!endpoint_.reliable() && next_ != numbered_ && (!congested || pause_.has_lasted())) {
         unanswered_ = sent_ = ++next_;
         return true;
     }
+    if (pause_.has_lasted() && endpoint_.reliable())
+        pause_.start_until(now + backoff_.next_delay(now));
     pause_.on_refused(now);
     // Without a queue on the path the burst was only too sudden, and the pause spreads it out.
     if (congested && round_trip_.shows_queue())

@@ -34,7 +34,7 @@ bool Responder::accept(Turn& turn, const Packet& request)
         settle(turn);
     // The specification lets a later request overtake a READ, but programs are better off if it does not.
     if ((read_is_new_ && request.layout().operation != Operation::read) ||
-        (!replies_.idle() && !replies_.has_room()))
+        (!replies_.idle() && !replies_.has_room_for(request)))
         send_replies(turn);
     if (fatal_ || endpoint_.state() == RXE_QPS_ERROR) {
         endpoint_.refuse(Reason::qp_not_ready);
@@ -53,9 +53,15 @@ bool Responder::accept(Turn& turn, const Packet& request)
     }
 
     const Verdict verdict = execute(turn, request);
-    if (turn.must_wait(verdict.reason))
+    const bool page_is_late =
+        verdict.reason == Reason::not_resident && endpoint_.reliable() && endpoint_.pager.overdue();
+    if (!page_is_late && turn.must_wait(verdict.reason))
         return false;
     progress_ = 0;
+    if (page_is_late) {
+        answer_not_ready(rnr_timer_for_fault(endpoint_));
+        return true;
+    }
     if (failed(verdict.reason)) {
         refuse(turn, verdict);
         return true;
@@ -90,6 +96,7 @@ void Responder::accept_out_of_order(Turn& turn, const Packet& request)
         return;
     }
     endpoint_.count(RXE_COUNT_duplicate_request);
+    replies_.on_retry();
     if (is_message(request))
         owed_ = owed_ ? *owed_ : Syndrome();
     else if (replies_.repeat(request))
@@ -98,14 +105,19 @@ void Responder::accept_out_of_order(Turn& turn, const Packet& request)
         endpoint_.refuse(Reason::stale_request);
 }
 
+void Responder::answer_not_ready(u8 timer)
+{
+    endpoint_.count(RXE_COUNT_send_rnr_err);
+    owed_ = Syndrome::not_ready(timer);
+    gap_reported_ = true;
+}
+
 void Responder::refuse(Turn& turn, const Verdict& verdict)
 {
     if (verdict.reason == Reason::no_memory) { // as good as lost
         endpoint_.refuse(verdict.reason);
     } else if (endpoint_.reliable() && verdict.reason == Reason::no_receive) {
-        endpoint_.count(RXE_COUNT_send_rnr_err);
-        owed_ = Syndrome::not_ready(endpoint_.attributes.min_rnr_timer);
-        gap_reported_ = true;
+        answer_not_ready(endpoint_.attributes.min_rnr_timer);
     } else if (endpoint_.reliable()) {
         owed_ = Syndrome(verdict.nak);
         fatal_ = verdict;

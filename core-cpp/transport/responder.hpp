@@ -55,6 +55,7 @@ private:
     // responder.cpp
     void accept_out_of_order(Turn& turn, const Packet& request);
     void refuse(Turn& turn, const Verdict& verdict);
+    void answer_not_ready(u8 timer);
     void send_replies(Turn& turn);
     void send_acknowledgement(Turn& turn);
     void stop(Turn& turn, const Verdict& verdict);
@@ -64,6 +65,7 @@ private:
     Reason check_sequence(const Packet& request) const;
     Verdict execute_send(Turn& turn, const Packet& request, const Accessor& who);
     Verdict execute_write(Turn& turn, const Packet& request, const Accessor& who);
+    Verdict refuse_write(Turn& turn, const Packet& request, Reason reason);
     Verdict execute_read(Turn& turn, const Packet& request, const Accessor& who);
     Verdict execute_atomic(Turn& turn, const Packet& request, const Accessor& who);
     Verdict execute_flush(Turn& turn, const Packet& request, const Accessor& who);

@@ -49,9 +49,9 @@ Responder::Verdict Responder::execute(Turn& turn, const Packet& request)
         return execute_send(turn, request, who);
     if (operation == Operation::write)
         return execute_write(turn, request, who);
-    if (!replies_.has_room())
+    if (!replies_.has_room_for(request))
         return {Reason::too_many_reads};
-    if (!replies_.reserve())
+    if (!replies_.reserve(request))
         return {Reason::no_memory};
     if (operation == Operation::read)
         return execute_read(turn, request, who);
@@ -108,6 +108,8 @@ Responder::Verdict Responder::execute_send(Turn& turn, const Packet& request, co
     const bool invalidates = request.layout().has(trait::ieth);
     if (!failed(reason) && !(invalidates && progress_ != 0))
         reason = receiver_.place(turn, message_.received, request.payload);
+    if (reason == Reason::receive_too_small && !endpoint_.reliable())
+        return {Reason::short_receive}; // the receive stays in hand for the next message
     if (failed(reason))
         return {reason, reason == Reason::receive_too_small ? Nak::invalid_request : Nak::operation,
                 Receiver::status_for(reason)};
@@ -115,7 +117,7 @@ Responder::Verdict Responder::execute_send(Turn& turn, const Packet& request, co
     if (invalidates) {
         progress_ = 1;
         turn.lease.release();
-        reason = Grant::invalidate(endpoint_.device.keys, Key(request.immediate), who, true);
+        reason = endpoint_.invalidate(Key(request.immediate), who, true);
         if (failed(reason))
             return {reason, Nak::access, RXE_WC_LOCAL_ACCESS};
     }
@@ -142,7 +144,7 @@ Responder::Verdict Responder::execute_write(Turn& turn, const Packet& request, c
     const Verdict access = check_access(turn, message_.key, who, {message_.address + message_.received, rest},
                                         right::remote_write);
     if (failed(access.reason))
-        return access;
+        return refuse_write(turn, request, access.reason);
     if (layout.has(trait::immediate)) {
         const Reason reason = receiver_.claim(turn);
         if (reason == Reason::no_receive || reason == Reason::no_such_srq)
@@ -151,12 +153,20 @@ Responder::Verdict Responder::execute_write(Turn& turn, const Packet& request, c
             return {reason, Nak::operation, Receiver::status_for(reason)};
     }
     if (const Reason reason = turn.lease.write(request.payload); failed(reason))
-        return {reason, Nak::access};
+        return refuse_write(turn, request, reason);
 
     if (layout.has(trait::immediate))
         receiver_.complete(turn, request, message_.length);
     advance_message(turn, request);
     return {};
+}
+
+// On RC, the receive that the immediate data was meant for reports the refusal too.
+Responder::Verdict Responder::refuse_write(Turn& turn, const Packet& request, Reason reason)
+{
+    const bool takes_receive = request.layout().has(trait::immediate) && endpoint_.reliable() &&
+                               !is_transient(reason) && !failed(receiver_.claim(turn));
+    return {reason, Nak::access, takes_receive ? RXE_WC_LOCAL_ACCESS : RXE_WC_FLUSHED};
 }
 
 void Responder::owe_reply(const Packet& request, u32 packets, u64 value)

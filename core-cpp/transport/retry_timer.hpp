@@ -2,8 +2,8 @@
 // When to retransmit, and when to give up.
 //
 // The two are separate. Retransmissions follow the measured round trip, and are free. The QP's timeout and
-// retry count set how long it bears no progress: retry_count + 1 waits, each four times the nominal timeout,
-// which is the most that IBA 9.7.6.1.3 allows. A stall of this host thus uses up one wait at most.
+// retry count set how long it bears no progress: retry_count + 1 waits, each twice the nominal timeout, as on
+// common hardware. IBA 9.7.6.1.3 allows one to four times. A stall of this host uses up one wait at most.
 #pragma once
 
 #include "transport/round_trip.hpp"
@@ -17,7 +17,7 @@ public:
     explicit RetryTimer(const rxe_qp_attributes& attributes) : attributes_(&attributes) {}
 
     bool running() const { return running_; }
-    Time deadline() const { return running_ ? std::min(retransmit_at_, wait_ends_at_) : never; }
+    Time deadline() const { return running_ && suspended_at_ == 0 ? std::min(retransmit_at_, wait_ends_at_) : never; }
     bool silence_has_lasted() const { return backoff_ >= 4; }
 
     void note_loss() { lossy_ = true; }
@@ -25,11 +25,24 @@ public:
     void restart(Time now, const RoundTrip& round_trip)
     {
         running_ = true;
+        suspended_at_ = 0;
         backoff_ = 0;
         retries_ = 0;
         begin_wait(now);
         schedule_retransmission(now, round_trip);
     }
+
+    // Time stands still for the timer while this host is the cause of the silence.
+    void suspend(Time now) { suspended_at_ = suspended_at_ != 0 ? suspended_at_ : now; }
+    void resume(Time now)
+    {
+        if (suspended_at_ == 0)
+            return;
+        for (Time* deadline : {&retransmit_at_, &wait_ends_at_})
+            *deadline += *deadline != never ? now - suspended_at_ : 0;
+        suspended_at_ = 0;
+    }
+    void postpone_retransmission(Time until) { retransmit_at_ = std::max(retransmit_at_, until); }
 
     Expiry expire(Time now, const RoundTrip& round_trip)
     {
@@ -55,7 +68,7 @@ private:
     bool endless() const { return attributes_->timeout == 0; }
     Time nominal() const { return Time{4096} << std::max<u32>(attributes_->timeout, RXE_MIN_ACK_TIMEOUT); }
 
-    void begin_wait(Time now) { wait_ends_at_ = endless() ? never : now + 4 * nominal(); }
+    void begin_wait(Time now) { wait_ends_at_ = endless() ? never : now + 2 * nominal(); }
 
     void schedule_retransmission(Time now, const RoundTrip& round_trip)
     {
@@ -70,6 +83,7 @@ private:
     const rxe_qp_attributes* attributes_;
     Time retransmit_at_ = never;
     Time wait_ends_at_ = never;
+    Time suspended_at_ = 0;
     u8 backoff_ = 0;
     u8 retries_ = 0;
     bool running_ = false;

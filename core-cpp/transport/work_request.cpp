@@ -149,7 +149,7 @@ Reason execute_locally(const Endpoint& endpoint, const SendWqe& wqe)
     case RXE_WR_REGISTER:
         return Grant::register_fast(keys, Key(bind.new_key), Rights(bind.access), wqe.memory(), endpoint.accessor);
     default:
-        return Grant::invalidate(keys, Key(wqe.request.immediate), endpoint.accessor, false);
+        return endpoint.invalidate(Key(wqe.request.immediate), endpoint.accessor, false);
     }
 }
 
@@ -158,7 +158,7 @@ rxe_wc_status status_of_refused(const SendWqe& wqe, Reason reason)
     if (reason == Reason::wqe_length)
         return RXE_WC_LOCAL_LENGTH;
     // The specification's "memory management operation error", which covers all three kinds.
-    const bool was_executed = reason != Reason::wqe_opcode && reason != Reason::wqe_segments;
+    const bool was_executed = reason != Reason::wqe_opcode;
     return kind_of(wqe).shape == Shape::local && was_executed ? RXE_WC_BIND_FAILED
                                                               : RXE_WC_LOCAL_QP_OPERATION;
 }

@@ -16,6 +16,7 @@ public:
     Segments pieces(Random& random) const;
     // Through a fast registration from now on, which the returned request makes.
     Request register_fast();
+    bool is_fast() const { return fast_ != nullptr; }
     // Its region covers the margins too, so that only a window keeps them safe.
     void widen_region();
 

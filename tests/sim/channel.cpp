@@ -64,21 +64,24 @@ std::pair<Gid, u32> Channel::destination_of(const Side& side)
 void Channel::connect()
 {
     Random& random = stage_.random;
-    const u8 reads = random.pick<u8>({1, 2, 4, 16});
-    // The timeout outlasts any storm, so only the end of a peer uses up the retries.
-    const Settings settings{.mtu = random.pick({256U, 256U, 512U, 1024U, 4096U}),
-                            .psn = random.one_in(2) ? psn_mask - random.below(100) : random.below(psn_mask),
-                            .timeout = 16,
-                            .min_rnr_timer = random.pick<u8>({1, 6, 12}),
-                            .max_reads = reads,
-                            .max_peer_reads = reads};
+    Settings settings{.mtu = random.pick({256U, 256U, 512U, 1024U, 4096U}),
+                      .psn = random.one_in(2) ? psn_mask - random.below(100) : random.below(psn_mask)};
+    for (Side& side : sides_)
+        side.max_peer_reads = random.pick<u8>({1, 2, 4, 16});
     for (Side& side : sides_) {
+        // The timeout outlasts any storm, so only the end of a peer uses up the retries.
+        settings.timeout = random.pick<u8>({16, 16, 17});
+        settings.min_rnr_timer = random.pick<u8>({1, 6, 12});
+        side.max_reads = random.one_in(2) ? peer_of(side).max_peer_reads : random.pick<u8>({1, 16, 128});
+        settings.max_reads = side.max_reads;
+        settings.max_peer_reads = side.max_peer_reads;
         const Side& peer = peer_of(side);
         Stage::insist([&] { side.qp->connect(peer.host.node.address, peer.qp->number(), settings); });
         if (const auto [address, qpn] = destination_of(side); type_ == RXE_QP_UD)
             side.handle = Stage::create<AddressHandle>(side.host.pd, address, qpn);
         side.failed = side.blamed = side.hopeless = false;
         side.flushed_receives = 0;
+        side.key_to_invalidate = 0;
         stage_.note("connected QP", side.qp->number(), side.options.type);
     }
     doomed_ = sabotaged_ = false;
@@ -268,11 +271,16 @@ void Channel::accept_receive(Side& side, const Completion& completion)
             message.invalidates->state = Loan::State::closed;
             message.invalidates->buffer->freeze();
         }
+        if (message.source_key != 0)
+            side.key_to_invalidate = message.source_key;
         side.expected.pop_front();
     } else if (completion.status == RXE_WC_SUCCESS) {
-        expect(std::any_of(side.expected.begin(), side.expected.end(),
-                           [&](const Message& message) { return matches(message, completion, *buffer); }),
-               "an unreliable message that arrives is one that was sent, intact", completion.id);
+        const auto sent = std::find_if(side.expected.begin(), side.expected.end(),
+                                       [&](const Message& message) { return matches(message, completion, *buffer); });
+        expect(sent != side.expected.end(), "an unreliable message arrives intact, and once unless the network repeats it",
+               completion.id);
+        if (!stage_.duplicates)
+            side.expected.erase(sent);
     }
     buffer->verify(completion.id);
 }

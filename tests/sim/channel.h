@@ -30,6 +30,7 @@ struct Message {
     u32 immediate = 0;
     std::shared_ptr<Buffer> written{}; // by a WRITE with immediate data
     Loan* invalidates = nullptr;
+    u32 source_key = 0; // of a fast region, which the receiver may invalidate in its reply
 };
 
 struct Operation {
@@ -59,6 +60,9 @@ struct Side : Pinned {
     std::deque<Message> expected; // from the other side
     std::deque<Loan> loans;
     std::shared_ptr<Buffer> last_target;
+    u8 max_reads = 0;
+    u8 max_peer_reads = 0;
+    u32 key_to_invalidate = 0; // the other side's
     u32 flushed_receives = 0;
     bool last_was_read = false;
     bool failed = false;   // a completion has shown an error
@@ -117,6 +121,8 @@ private:
     Loan* find_loan(Side& lender, Loan::State state);
     std::optional<Operation> make_revocation(Side& side);
     std::shared_ptr<Buffer> local_buffer(Side& side, u32 size);
+    bool may_ask_for_a_response(const Side& side);
+    void submit_and_invalidate(Side& side, Operation operation);
     void submit(Side& side, Operation operation);
 
     Stage& stage_;

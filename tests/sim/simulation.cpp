@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <utility>
 
 #include "sim/channel.h"
 
@@ -13,6 +14,7 @@ namespace {
 
 // Well above the time in which a QP whose peer has gone gives up.
 constexpr u64 patience = 60 * second;
+constexpr u64 longest_stall = 10 * second;
 
 class Simulation : Pinned {
 public:
@@ -22,6 +24,7 @@ public:
 
 private:
     void choose_weather();
+    void toggle_page_faults();
     void act();
     void interfere();
     void poll();
@@ -73,16 +76,19 @@ void Simulation::choose_weather()
     Conditions& link = stage_.link.conditions;
     link = {.delay = random_.pick({2 * us, 10 * us, 200 * us}), .unsegmented = random_.one_in(2)};
     stage_.calm = random_.one_in(5);
+    stage_.duplicates = false;
     if (stage_.calm)
         return;
     const auto rate = [&](double worst) { return random_.pick({0.0, 0.0, worst / 10, worst}); };
     link.loss = rate(0.25);
     link.loss_bursts = rate(0.02);
     link.duplication = rate(0.3);
+    stage_.duplicates = link.duplication != 0;
     link.corruption = rate(0.1);
     link.reordering = rate(0.4);
     link.marking = rate(0.2);
     link.push_back = rate(0.2);
+    link.doubt = rate(0.2);
     world_.allocation_failures = rate(0.1);
     if (random_.one_in(8)) {
         link.bits_per_second = 200'000'000;
@@ -117,6 +123,26 @@ void Simulation::poll()
     }
 }
 
+// Now and then a stall outlasts every timeout. The network is sound meanwhile, so nothing may fail.
+void Simulation::toggle_page_faults()
+{
+    world_.faults_stalled = !world_.faults_stalled;
+    if (!stage_.paging || !world_.faults_stalled)
+        return;
+    stage_.calm = false; // packets that meet a late page are dropped
+    if (!random_.one_in(4))
+        return;
+    Conditions& link = stage_.link.conditions;
+    const Conditions storm = std::exchange(link, {.delay = link.delay});
+    const double allocation_failures = std::exchange(world_.allocation_failures, 0);
+    world_.room = ~0U;
+    for (Channel& channel : channels_)
+        channel.post_something();
+    world_.run_for(longest_stall);
+    link = storm;
+    world_.allocation_failures = allocation_failures;
+}
+
 void Simulation::act()
 {
     const u32 choice = random_.below(200);
@@ -140,9 +166,11 @@ void Simulation::act()
         rxe_engine_cq_moderate(host.user_cq.handle(), random_.below(8), random_.below(100));
         host.user_cq.arm(random_.one_in(2));
     } else if (choice < 195) {
-        world_.faults_stalled = !world_.faults_stalled;
+        toggle_page_faults();
     } else if (choice < 197) {
         world_.run_for(random_.below(60 * ms)); // long enough for timers
+    } else if (!stage_.calm && random_.one_in(3)) {
+        world_.room = random_.pick({0U, 600U, RXE_MAX_PACKET, 20'000U, ~0U});
     } else if (!stage_.calm) {
         bool& partition = random_.one_in(2) ? link.cut : link.no_route;
         partition = !partition;
@@ -155,6 +183,7 @@ void Simulation::heal()
     stage_.link.conditions = {.delay = stage_.link.conditions.delay};
     world_.allocation_failures = 0;
     world_.faults_stalled = false;
+    world_.room = ~0U;
     const u64 deadline = world_.now() + patience;
     const auto idle = [](const Channel& channel) { return channel.idle(); };
     for (u64 nap = 50 * us; !std::all_of(channels_.begin(), channels_.end(), idle); nap += nap / 4) {

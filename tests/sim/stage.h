@@ -54,6 +54,7 @@ struct Stage : Pinned {
     bool paging = false;
     // Nothing is lost, reordered or dropped, so the model can predict every status.
     bool calm = true;
+    bool duplicates = false; // the network may repeat a packet
     u64 next_id = 1;
 };
 

@@ -44,6 +44,7 @@ Operation Channel::make_send(Side& side)
     Message& message = operation.message.emplace(Message{.bytes = source->planned()});
     if (size > 0 && size <= side.options.inline_bytes && random.one_in(2))
         operation.request.inlined(source->planned());
+    operation.local = source;
 
     Loan* loan = type_ == RXE_QP_RC ? find_loan(peer_of(side), Loan::State::used) : nullptr;
     if (loan != nullptr && loan->type == 2 && !side.hopeless) {
@@ -51,6 +52,9 @@ Operation Channel::make_send(Side& side)
         operation.request.invalidating(loan->range.key).fenced();
         loan->state = Loan::State::closing;
         message.invalidates = loan;
+        message.flags = RXE_WC_WITH_INV;
+    } else if (side.key_to_invalidate != 0) {
+        operation.request.invalidating(std::exchange(side.key_to_invalidate, 0));
         message.flags = RXE_WC_WITH_INV;
     } else if (random.one_in(3)) {
         operation.request.immediate(random.below(~0U));
@@ -273,6 +277,31 @@ void Channel::submit(Side& side, Operation operation)
     side.outstanding.push_back(std::move(operation));
 }
 
+// A program may have more READs and atomics allowed than its peer, as long as it does not use them.
+bool Channel::may_ask_for_a_response(const Side& side)
+{
+    const auto awaits_response = [](const Operation& operation) {
+        const u32 opcode = operation.opcode;
+        return opcode == RXE_WC_READ || opcode == RXE_WC_COMPARE_SWAP || opcode == RXE_WC_FETCH_ADD ||
+               opcode == RXE_WC_FLUSH || opcode == RXE_WC_ATOMIC_WRITE;
+    };
+    const u8 limit = peer_of(side).max_peer_reads;
+    return side.max_reads <= limit || std::count_if(side.outstanding.begin(), side.outstanding.end(), awaits_response) < limit;
+}
+
+// Storage clients have the key of a fast region killed while its transfer may still be retried: by an
+// unfenced invalidation behind it, or by the peer's reply.
+void Channel::submit_and_invalidate(Side& side, Operation operation)
+{
+    const u32 key = operation.local->all().key;
+    const bool by_peer = type_ == RXE_QP_RC && operation.opcode == RXE_WC_SEND && stage_.random.one_in(2);
+    if (by_peer)
+        operation.message->source_key = key;
+    submit(side, std::move(operation));
+    if (!by_peer && side.outstanding.size() + 2 <= side.options.entries)
+        submit(side, {wr::invalidate(key), RXE_WC_LOCAL_INV});
+}
+
 void Channel::post_something()
 {
     Random& random = stage_.random;
@@ -284,7 +313,7 @@ void Channel::post_something()
     const u32 choice = type_ == RXE_QP_UD ? 0 : random.below(80);
     const bool may_lend = type_ != RXE_QP_XRC_SEND && !side.options.kernel;
     std::optional<Operation> operation;
-    if (choice < 20)
+    if (choice < 20 || !may_ask_for_a_response(side))
         operation = make_send(side);
     else if (choice == 20)
         operation = make_illegal(side);
@@ -298,7 +327,10 @@ void Channel::post_something()
         return;
     if (operation->loan == nullptr && side.outstanding.size() + 3 <= side.options.entries && random.one_in(3))
         operation->request.unsignaled();
-    submit(side, std::move(*operation));
+    if (operation->local && operation->local->is_fast())
+        submit_and_invalidate(side, std::move(*operation));
+    else
+        submit(side, std::move(*operation));
 }
 
 } // namespace native::sim

@@ -25,6 +25,7 @@ struct Cpu {
     const rxe_lane* burst_owner = nullptr;
     rxe_route route = RXE_ROUTE_NONE;
     u32 max_packet = 0;
+    u32 room = 0;
     u32 added = 0;
     std::vector<Frame> frames;
 

@@ -30,6 +30,7 @@ struct Allocation {
 };
 
 constexpr u64 cache_line = 64;
+constexpr u32 longest_without_data = RXE_MAX_TRANSPORT_HEADERS + 4;
 constexpr u64 lock_taken = 0x100;
 constexpr auto relaxed = std::memory_order_relaxed;
 
@@ -186,6 +187,11 @@ void rxe_host_pause()
     std::this_thread::yield();
 }
 
+void rxe_host_yield()
+{
+    require_sleeps(__func__);
+}
+
 void rxe_host_lock_init(rxe_lock* lock, rxe_lock_class lock_class)
 {
     lock->opaque[0] = lock_class + 1;
@@ -277,6 +283,7 @@ rxe_route rxe_host_burst_open(rxe_lane* lane, rxe_burst* burst)
     cpu.burst_owner = lane;
     cpu.route = local ? RXE_ROUTE_LOCAL : RXE_ROUTE_NETWORK;
     cpu.max_packet = burst->max_packet;
+    cpu.room = burst->room = world().room;
     cpu.added = 0;
     return cpu.route;
 }
@@ -288,6 +295,8 @@ void* rxe_host_burst_add(rxe_lane* lane, u32 size)
     Cpu& cpu = cpu_with_burst(lane);
     require(cpu.added < RXE_MAX_BURST, "a burst has at most RXE_MAX_BURST packets");
     require(size <= std::min(cpu.max_packet, RXE_MAX_PACKET), "a packet fits its route");
+    require(size <= cpu.room || (cpu.added == 0 && size <= longest_without_data), "a burst keeps to its room");
+    cpu.room -= std::min(size, cpu.room);
     if (world().allocation_fails())
         return nullptr;
     if (cpu.added == cpu.frames.size())
@@ -297,7 +306,7 @@ void* rxe_host_burst_add(rxe_lane* lane, u32 size)
     return data.data();
 }
 
-u32 rxe_host_burst_send(rxe_lane* lane, const rxe_burst* burst, u32 count)
+rxe_burst_result rxe_host_burst_send(rxe_lane* lane, const rxe_burst* burst, u32 count)
 {
     require_atomic(__func__);
     Cpu& cpu = cpu_with_burst(lane);
@@ -317,10 +326,16 @@ u32 rxe_host_burst_send(rxe_lane* lane, const rxe_burst* burst, u32 count)
         frame.local = cpu.route == RXE_ROUTE_LOCAL;
         frame.segment = frame.burst_bytes = 0;
     }
-    const u32 taken = world().network->carry({cpu.frames.data(), count});
+    const rxe_burst_result result = world().network->carry({cpu.frames.data(), count});
     cpu.burst_owner = nullptr;
     world().let_another_cpu_run();
-    return taken;
+    return result;
+}
+
+void rxe_host_lane_await_room(rxe_lane* lane)
+{
+    require_atomic(__func__);
+    qp_of(lane).await_room();
 }
 
 int rxe_host_group_join(rxe_dev* dev, const u8* group)

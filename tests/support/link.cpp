@@ -63,9 +63,9 @@ u32 Link::route(const Gid& destination)
     return conditions.no_route ? 0 : conditions.route_mtu - network_overhead(destination);
 }
 
-u32 Link::carry(std::span<Frame> burst)
+rxe_burst_result Link::carry(std::span<Frame> burst)
 {
-    u32 taken = 0;
+    rxe_burst_result result{};
     u16 segment = 0;
     if (conditions.jitter != 0 && !burst.empty()) {
         u64& held_until = held_until_[burst[0].envelope.destination];
@@ -75,12 +75,13 @@ u32 Link::carry(std::span<Frame> burst)
         if (world_.random.chance(conditions.push_back) ||
             (conditions.shaper_is_local && shaper_is_full(frame)))
             break;
-        taken++;
+        const bool in_doubt = result.doubtful != 0 || world_.random.chance(conditions.doubt);
+        ++(in_doubt ? result.doubtful : result.taken);
         if (conditions.unsegmented && burst.size() > 1) {
             frame.segment = segment++;
             frame.burst_bytes = 60000;
         }
-        if (!passes_rules(frame))
+        if ((in_doubt && world_.random.one_in(4)) || !passes_rules(frame))
             continue;
         if (frame.local)
             queue_.emplace(world_.now(), std::move(frame));
@@ -88,7 +89,7 @@ u32 Link::carry(std::span<Frame> burst)
             transmit(std::move(frame));
     }
     most_in_flight = std::max(most_in_flight, in_flight());
-    return taken;
+    return result;
 }
 
 bool Link::passes_rules(const Frame& frame)
@@ -96,7 +97,11 @@ bool Link::passes_rules(const Frame& frame)
     const std::optional<Packet> packet = parse(frame.data);
     if (!packet)
         fail("the engine sends well-formed packets");
-    require(frame.local || frame.sealed(), "the engine's ICRC is zlib's");
+    if (!frame.local && !frame.sealed()) {
+        require(packet->opcode == op::flush && frame.sealed_as_in_tree(), "the engine's ICRC is zlib's");
+        in_tree_flushes++;
+        return false;
+    }
     if (recording)
         log.push_back({*packet, frame.envelope, world_.now()});
     for (Rule& rule : rules_) {

@@ -17,6 +17,7 @@ struct Conditions {
     double reordering = 0;
     double marking = 0;   // ECN
     double push_back = 0; // the sender's own queue refuses the rest of a burst
+    double doubt = 0;     // it refuses some of the rest, and does not tell which
     u64 delay = 10 * us;
     u64 jitter = 0; // the most that a burst is held up besides, as by a busy host; it keeps the order
     bool cut = false;
@@ -59,6 +60,8 @@ public:
     std::vector<Sent> log;
     u64 most_in_flight = 0;
     u64 overflows = 0;
+    // FLUSHes with the in-tree driver's ICRC. The link drops them, as a standard peer would.
+    u64 in_tree_flushes = 0;
 
 private:
     struct Rule {
@@ -67,7 +70,7 @@ private:
     };
 
     u32 route(const Gid& destination) override;
-    u32 carry(std::span<Frame> burst) override;
+    rxe_burst_result carry(std::span<Frame> burst) override;
     u64 due() const override;
     void run() override;
 

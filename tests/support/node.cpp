@@ -21,6 +21,9 @@ Node::~Node()
     std::erase(world.nodes, this);
     rxe_engine_destroy(engine_);
     require(groups.empty(), "the engine leaves every group that it joins");
+    for (const rxe_account& account : accounts)
+        require(account.retrying_qps + account.failed_qps + account.backlog_bytes == 0,
+                "the engine settles every account");
 }
 
 rxe_path Node::path_to(const Gid& destination) const

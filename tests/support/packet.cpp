@@ -268,6 +268,13 @@ bool Frame::sealed() const
     return load(&data[data.size() - icrc_bytes], icrc_bytes) == __builtin_bswap32(icrc_of(*this));
 }
 
+// The in-tree driver's CRC carries on over the packet once more.
+bool Frame::sealed_as_in_tree() const
+{
+    const auto twice = static_cast<u32>(crc32_z(icrc_of(*this), data.data(), data.size() - icrc_bytes));
+    return load(&data[data.size() - icrc_bytes], icrc_bytes) == __builtin_bswap32(twice);
+}
+
 Frame build(const Envelope& envelope, const Packet& packet)
 {
     const u32 pad = -packet.payload.size() % 4;

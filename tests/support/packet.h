@@ -97,6 +97,7 @@ struct Frame {
     // Makes the last four bytes the ICRC of the rest.
     void seal();
     bool sealed() const;
+    bool sealed_as_in_tree() const;
 };
 
 Frame build(const Envelope& envelope, const Packet& packet);

@@ -36,6 +36,7 @@ Qp::Qp(const Domain& pd, const Cq& cq, const QpOptions& options) : node(pd.node)
     config.kernel = options.kernel;
     config.signal_all = options.signal_all;
     config.domain = pd.number;
+    config.account = &node.accounts.at(options.user);
     if (options.type != RXE_QP_XRC_RECEIVE)
         config.send_cq = cq.handle();
     if (options.type != RXE_QP_XRC_RECEIVE && options.type != RXE_QP_XRC_SEND)
@@ -244,7 +245,7 @@ void Qp::fault(Memory& memory, u64 address, u64 length, bool write)
 u64 Qp::due() const
 {
     const bool fault = faulted_.load(std::memory_order_relaxed) && !node.world.faults_stalled;
-    return fault || scheduled_.load(std::memory_order_relaxed) ? 0
+    return fault || has_got_room() || scheduled_.load(std::memory_order_relaxed) ? 0
                                                                : deadline_.load(std::memory_order_relaxed);
 }
 
@@ -262,6 +263,8 @@ void Qp::run()
     const InContext context(Context::atomic);
     if (resolve_fault())
         return;
+    if (has_got_room() && awaits_room_.exchange(false))
+        scheduled_ = true;
     u64 deadline = deadline_.load(std::memory_order_relaxed);
     if (!scheduled_.exchange(false, std::memory_order_acquire) && !stopped_ &&
         (deadline > node.world.now() || !deadline_.compare_exchange_strong(deadline, never)))

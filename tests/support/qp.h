@@ -21,6 +21,7 @@ struct QpOptions {
     u32 inline_bytes = 64;
     const Srq* srq = nullptr;
     const Cq* receive_cq = nullptr; // if it is not the send CQ
+    u32 user = 0;                   // one of Node::accounts
 };
 
 // What both ends of a connection agree on.
@@ -76,6 +77,7 @@ public:
     // For the host functions.
     void schedule();
     void arm_timer(u64 deadline);
+    void await_room() { awaits_room_ = true; }
     void fault(Memory& memory, u64 address, u64 length, bool write);
     void require_alive() const { require(!stopped_, "the engine makes no host call for a stopped QP"); }
 
@@ -99,12 +101,14 @@ private:
 
     int post_from_kernel(const Request& request) const;
     bool resolve_fault();
+    bool has_got_room() const { return awaits_room_ && node.world.room >= RXE_MAX_PACKET; }
 
     rxe_engine_qp* handle_ = nullptr;
     std::vector<Gid> groups_;
     std::atomic<bool> stopped_{false};
     std::atomic<bool> scheduled_{false};
     std::atomic<u64> deadline_{never};
+    std::atomic<bool> awaits_room_{false};
     std::atomic<bool> faulted_{false};
     Fault fault_{};
 };

@@ -29,8 +29,8 @@ public:
     virtual ~Network() = default;
     // The longest UDP payload that reaches `destination`, or 0 without a route.
     virtual u32 route(const Gid& /*destination*/) { return RXE_MAX_PACKET; }
-    // Returns how many it took. It may move from those.
-    virtual u32 carry(std::span<Frame> burst) = 0;
+    // It may move from those that it takes or leaves in doubt.
+    virtual rxe_burst_result carry(std::span<Frame> burst) = 0;
 };
 
 // One exists at a time, and outlives everything else. Its end checks that the engine leaked nothing.
@@ -70,6 +70,7 @@ public:
     bool threaded = false;
     bool shuffled = false;       // due tasks run in a seeded order, not in turn
     bool faults_stalled = false; // page faults wait
+    u32 room = ~0U;              // bytes that each burst may have
     u32 fail_allocation = 0;     // if not 0, the allocation that fails, counted from the next
     double allocation_failures = 0;
     // Called in the middle of a lane's work, wherever a second CPU could act. It must not sleep.

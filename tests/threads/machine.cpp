@@ -26,14 +26,14 @@ void Machine::together(std::initializer_list<std::function<void()>> jobs)
 }
 
 // Multicast goes to the right.
-u32 Machine::carry(std::span<Frame> burst)
+rxe_burst_result Machine::carry(std::span<Frame> burst)
 {
     if (burst.empty())
-        return 0;
+        return {};
     Mailbox& mailbox = burst[0].envelope.destination == left.address ? to_left_ : to_right_;
     const std::lock_guard guard(mailbox.lock);
     mailbox.bursts.emplace_back(burst.begin(), burst.end());
-    return static_cast<u32>(burst.size());
+    return {static_cast<u32>(burst.size()), 0};
 }
 
 bool Machine::deliver(Mailbox& mailbox, const Node& node)

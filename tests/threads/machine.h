@@ -36,7 +36,7 @@ private:
         std::deque<std::vector<Frame>> bursts;
     };
 
-    u32 carry(std::span<Frame> burst) override;
+    rxe_burst_result carry(std::span<Frame> burst) override;
     static bool deliver(Mailbox& mailbox, const Node& node);
 
     Mailbox to_left_;

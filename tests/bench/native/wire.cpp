@@ -6,14 +6,14 @@
 
 namespace native::bench {
 
-u32 Wire::carry(std::span<Frame> burst)
+rxe_burst_result Wire::carry(std::span<Frame> burst)
 {
     if (!discarding) {
         waiting_.resize(std::max<u64>(waiting_.size(), count_ + burst.size()));
         for (Frame& frame : burst)
             std::swap(frame, waiting_[count_++]);
     }
-    return static_cast<u32>(burst.size());
+    return {static_cast<u32>(burst.size()), 0};
 }
 
 std::span<const rxe_datagram> Wire::collect()

@@ -18,7 +18,7 @@ public:
     bool discarding = false;
 
 private:
-    u32 carry(std::span<Frame> burst) override;
+    rxe_burst_result carry(std::span<Frame> burst) override;
 
     std::vector<Frame> waiting_;
     u32 count_ = 0;

@@ -129,6 +129,7 @@ TEST_F(Objects, QpsAreLimited)
 {
     rxe_qp_config config{};
     config.type = RXE_QP_XRC_RECEIVE; // it has no rings
+    config.account = left.accounts.data();
     const u32 made = count_until_full<rxe_engine_qp>(
         [&](auto** qp) { return rxe_engine_qp_create(left.engine(), nullptr, &config, qp); },
         [&](auto* qp) {
@@ -171,8 +172,27 @@ TEST_F(Objects, ThousandsOfKeysStayReachableAsOthersComeAndGo)
         ASSERT_TRUE(does(wr::read(a.at(0, 1), regions[i].all())));
 }
 
+// A table grows until it has enough free slots to keep old numbers out of use.
+void age_tables(Node& node)
+{
+    rxe_qp_config config{};
+    config.type = RXE_QP_XRC_RECEIVE;
+    config.account = node.accounts.data();
+    for (u32 i = 0; i < 72'000; i++) {
+        rxe_engine_key* window = nullptr;
+        check(rxe_engine_window_create(node.engine(), 1, 1, &window));
+        check(rxe_engine_key_destroy(node.engine(), window));
+        rxe_engine_qp* qp = nullptr;
+        check(rxe_engine_qp_create(node.engine(), nullptr, &config, &qp));
+        rxe_engine_qp_stop(qp);
+        rxe_engine_qp_destroy(qp);
+    }
+}
+
 TEST_F(Objects, RoundsOfConnectRegisterWriteAndDisconnectLeakNothing)
 {
+    age_tables(left);
+    age_tables(right);
     link.recording = false;
     u64 warm = 0;
     for (u32 round = 0; round < 5000; round++) {
@@ -181,7 +201,7 @@ TEST_F(Objects, RoundsOfConnectRegisterWriteAndDisconnectLeakNothing)
         connect(c.qp, d.qp);
         c.qp.post(wr::write(c.buffer.all(), d.buffer.all()));
         ASSERT_TRUE(succeeds(c.cq));
-        if (round == 2500) // by now the tables reuse the slots of old numbers
+        if (round == 0)
             warm = world.allocated_bytes;
         if (round == 4999) {
             EXPECT_EQ(world.allocated_bytes, warm);

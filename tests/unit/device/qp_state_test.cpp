@@ -84,8 +84,6 @@ TEST_F(QpStates, AValueOutOfRangeIsRefusedAndChangesNothing)
         {RXE_QPS_RTR, [](auto& bad) { bad.min_rnr_timer = 32; }},
         {RXE_QPS_RTS, [](auto& bad) { bad.max_reads = RXE_MAX_READS + 1; }},
         {RXE_QPS_RTS, [](auto& bad) { bad.timeout = 32; }},
-        {RXE_QPS_RTS, [](auto& bad) { bad.retry_count = 8; }},
-        {RXE_QPS_RTS, [](auto& bad) { bad.rnr_retry = 8; }},
     };
     for (const auto& [to, spoil] : cases) {
         a.qp.connect(right.address, 0x999, {}, static_cast<rxe_qp_state>(to - 1));

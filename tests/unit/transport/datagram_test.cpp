@@ -90,12 +90,12 @@ TEST_F(Ud, AQkeyWithItsTopBitSetStandsForTheQpsOwn)
     EXPECT_EQ(link.log.at(0).qkey, default_qkey);
 }
 
-TEST_F(Ud, AMessageTooLongForItsReceiveIsALengthError)
+TEST_F(Ud, AMessageTooLongForItsReceiveIsDropped)
 {
     const Bytes beyond = b.buffer.read(139, 100);
     b.qp.receive(b.at(0, 139));
     EXPECT_TRUE(does(to_b(100)));
-    EXPECT_TRUE(fails(b.cq, RXE_WC_LOCAL_LENGTH));
+    EXPECT_TRUE(quiet(b.cq));
     EXPECT_TRUE(same(b.buffer.read(139, 100), beyond));
 }
 

@@ -73,12 +73,12 @@ TEST_F(Uc, ARefusedWriteIsDroppedAndTheQpCarriesOn)
     expect_alive();
 }
 
-TEST_F(Uc, AMessageTooLongForItsReceiveIsALengthError)
+TEST_F(Uc, AMessageTooLongForItsReceiveIsDropped)
 {
     const Bytes beyond = b.buffer.read(100, 4000);
     b.qp.receive(b.at(0, 100));
     EXPECT_TRUE(does(wr::send(a.at(0, 101))));
-    EXPECT_TRUE(fails(b.cq, RXE_WC_LOCAL_LENGTH));
+    EXPECT_TRUE(quiet(b.cq));
     EXPECT_TRUE(same(b.buffer.read(100, 4000), beyond));
 }
 
