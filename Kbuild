@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # rdma_rxe.ko: the C shim in kernel/, and the C++ engine in core-cpp/.
 
-shim   := $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(src)/kernel/*.c)))
+shim-folders := kernel kernel/memory kernel/net kernel/verbs
+shim   := $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(shim-folders:%=$(src)/%/*.c))))
 # One unit, because ftrace's tables would refer to the inline copies that a linker discards.
 engine := core-cpp/unity.o
 probed := kernel/compat/.probed.h

@@ -20,6 +20,7 @@
 #include "queue/send_queue.cpp"
 #include "transport/burst.cpp"
 #include "transport/datagram.cpp"
+#include "transport/discovery.cpp"
 #include "transport/endpoint.cpp"
 #include "transport/receiver.cpp"
 #include "transport/replies.cpp"

@@ -4,8 +4,8 @@
 #include <linux/module.h>
 #include <net/addrconf.h>
 
-#include "ioctl.h"
 #include "rxe.h"
+#include "verbs/ioctl.h"
 
 #define RXE_VENDOR_ID	0xffffff	/* by which tools recognise Soft-RoCE */
 #define RXE_ACK_DELAY	15		/* 134 ms: a host may be busy */
@@ -134,7 +134,11 @@ static void rxe_dealloc_driver(struct ib_device *ibdev)
 {
 	struct rxe_dev *dev = to_rxe_dev(ibdev);
 
-	rxe_net_detach(dev);
+	if (dev->net)
+		rxe_udp_port_put(dev->net);
+	/* The core has removed the device's GIDs, so no new packet finds it. */
+	synchronize_net();
+	rxe_return_addresses(dev->netdev);
 	if (dev->engine)
 		rxe_engine_destroy(dev->engine);
 	free_percpu(dev->counters);
@@ -223,7 +227,6 @@ struct rxe_dev *rxe_device_create(struct net_device *netdev, struct net *net)
 
 	dev_hold(netdev);
 	dev->netdev = netdev;
-	dev->ifindex = netdev->ifindex;
 	mutex_init(&dev->groups_lock);
 	rxe_describe(&dev->ib, netdev);
 
@@ -235,9 +238,10 @@ struct rxe_dev *rxe_device_create(struct net_device *netdev, struct net *net)
 		goto err_dealloc;
 	rxe_port_init(dev);
 
-	err = rxe_net_attach(dev, net);
+	err = rxe_udp_port_get(net);
 	if (err)
 		goto err_dealloc;
+	dev->net = net;
 	err = ib_device_set_netdev(&dev->ib, netdev, RXE_PORT);
 	if (err)
 		goto err_dealloc;

@@ -3,6 +3,7 @@
 #include <linux/delay.h>
 #include <linux/ktime.h>
 #include <linux/random.h>
+#include <linux/sched.h>
 #include <linux/slab.h>
 #include <linux/spinlock.h>
 
@@ -58,6 +59,11 @@ void rxe_host_atomic_end(void)
 void rxe_host_pause(void)
 {
 	usleep_range(10, 50);
+}
+
+void rxe_host_yield(void)
+{
+	cond_resched();
 }
 
 static spinlock_t *rxe_spinlock(struct rxe_lock *lock)

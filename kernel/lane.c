@@ -6,8 +6,13 @@ static struct workqueue_struct *rxe_lane_workers;
 
 static void rxe_lane_work(struct work_struct *work)
 {
+	struct rxe_lane *lane = container_of(work, struct rxe_lane, work);
+	bool admitted = READ_ONCE(lane->waiter.admitted);
+
 	local_bh_disable();
-	rxe_engine_qp_run(container_of(work, struct rxe_lane, work)->engine);
+	rxe_engine_qp_run(lane->engine);
+	if (admitted)
+		rxe_budget_leave(lane);
 	local_bh_enable();
 }
 
@@ -27,6 +32,22 @@ void rxe_host_lane_arm_timer(struct rxe_lane *lane, u64 deadline)
 	hrtimer_start(&lane->timer, ns_to_ktime(deadline), HRTIMER_MODE_ABS_SOFT);
 }
 
+void rxe_host_lane_await_room(struct rxe_lane *lane)
+{
+	if (lane->route.route == RXE_ROUTE_LOCAL)
+		rxe_local_await_room(lane);
+	else
+		rxe_socket_await_room(lane);
+}
+
+bool rxe_host_lane_rest(struct rxe_lane *lane)
+{
+	if (rxe_socket_is_busy(&lane->socket))
+		return false;
+	rxe_route_release(lane);
+	return true;
+}
+
 void rxe_lane_init(struct rxe_lane *lane, struct rxe_dev *dev)
 {
 	lane->dev = dev;
@@ -37,10 +58,15 @@ void rxe_lane_init(struct rxe_lane *lane, struct rxe_dev *dev)
 
 void rxe_lane_drain(struct rxe_lane *lane)
 {
+	/* These two could still schedule the worker. */
+	local_bh_disable();
+	rxe_budget_leave(lane);
+	rxe_route_release(lane);
+	local_bh_enable();
+
 	hrtimer_cancel(&lane->timer);
 	cancel_work_sync(&lane->work);
 	rxe_inbox_drain(&lane->loopback);
-	rxe_route_forget(&lane->route);
 }
 
 int rxe_lanes_init(void)

@@ -6,7 +6,7 @@
 #include <linux/hrtimer.h>
 #include <linux/workqueue.h>
 
-#include "net.h"
+#include "net/net.h"
 
 struct rxe_lane {
 	struct rxe_dev *dev;
@@ -16,6 +16,8 @@ struct rxe_lane {
 	struct rxe_route_cache route;
 	/* One queue per sender keeps local packets in order, whichever CPU sent them. */
 	struct rxe_inbox loopback;
+	struct rxe_budget_waiter waiter;
+	struct rxe_socket socket;
 };
 
 int rxe_lanes_init(void);

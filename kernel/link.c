@@ -18,13 +18,32 @@
 /* Held from the check that a netdev is free until its link can be found. Taken before RTNL. */
 static DEFINE_MUTEX(rxe_add_lock);
 
-static bool rxe_has_link(struct net_device *netdev)
-{
-	struct ib_device *ibdev = ib_device_get_by_netdev(netdev, RDMA_DRIVER_RXE);
+/* The netdev that is getting a link, until that link can be found. */
+static struct net_device *rxe_joining;
 
+bool rxe_has_link(struct net_device *netdev)
+{
+	struct ib_device *ibdev;
+
+	if (netdev == READ_ONCE(rxe_joining))
+		return true;
+	ibdev = ib_device_get_by_netdev(netdev, RDMA_DRIVER_RXE);
 	if (ibdev)
 		ib_device_put(ibdev);
 	return ibdev;
+}
+
+bool rxe_has_hardware_roce(struct net_device *netdev)
+{
+	struct ib_device *ibdev = ib_device_get_by_netdev(netdev, RDMA_DRIVER_UNKNOWN);
+	bool found;
+
+	if (!ibdev)
+		return false;
+	found = ibdev->ops.driver_id != RDMA_DRIVER_RXE &&
+		rdma_protocol_roce_udp_encap(ibdev, rdma_start_port(ibdev));
+	ib_device_put(ibdev);
+	return found;
 }
 
 static int rxe_relative_has_link(struct net_device *relative, struct netdev_nested_priv *walk)
@@ -79,37 +98,107 @@ static const char *rxe_refusal_text(int err)
 	}
 }
 
+static int rxe_get_lower_link(struct net_device *lower, struct netdev_nested_priv *walk)
+{
+	walk->data = ib_device_get_by_netdev(lower, RDMA_DRIVER_RXE);
+	return !!walk->data;
+}
+
+/* Returns a reference to the link below @netdev, such as the host's below a pod's macvlan. */
+static struct ib_device *rxe_link_below(struct net_device *netdev)
+{
+	struct netdev_nested_priv walk = {};
+
+	rcu_read_lock();
+	netdev_walk_all_lower_dev_rcu(netdev, rxe_get_lower_link, &walk);
+	rcu_read_unlock();
+	return walk.data;
+}
+
+/*
+ * A link below @netdev has its addresses as GIDs, and rdma_cm would go on choosing
+ * that link. This event makes the RDMA core remove a netdev's GIDs and offer them
+ * anew, and rxe_add_gid() then refuses them.
+ */
+static void rxe_take_addresses(struct net_device *netdev)
+{
+	struct ib_device *below = rxe_link_below(netdev);
+
+	if (!below)
+		return;
+	ib_device_put(below);
+	rtnl_lock();
+	if (netdev->reg_state == NETREG_REGISTERED)
+		call_netdevice_notifiers(NETDEV_CHANGEADDR, netdev);
+	rtnl_unlock();
+	rxe_wait_until_unowned(netdev);
+}
+
+/* For a netdev whose link has gone. */
+void rxe_return_addresses(struct net_device *netdev)
+{
+	struct ib_device *below = rxe_link_below(netdev);
+
+	if (!below)
+		return;
+	rdma_roce_rescan_device(below);
+	ib_device_put(below);
+}
+
+/* A link moves between namespaces with its netdev, as a NIC's RDMA device would. */
+static void rxe_move_port(struct rxe_dev *dev)
+{
+	struct net *net = dev_net(dev->netdev);
+	int err;
+
+	if (dev->net == net)
+		return;
+	if (dev->net)
+		rxe_udp_port_put(dev->net);
+	err = rxe_udp_port_get(net);
+	dev->net = err ? NULL : net;
+	if (err)
+		dev_err(&dev->ib.dev, "cannot follow its netdev: %s\n", rxe_refusal_text(err));
+}
+
 /* Brings the netdev's link, if it has one, up to date with it. */
-static void rxe_follow(struct net_device *netdev, bool leaving)
+static void rxe_follow(struct net_device *netdev)
 {
 	struct ib_device *ibdev = ib_device_get_by_netdev(netdev, RDMA_DRIVER_RXE);
 
+	ASSERT_RTNL();
 	if (!ibdev)
 		return;
 	/* Unregistering takes RTNL and waits for clients, so it cannot happen here. */
-	if (leaving)
+	if (netdev->reg_state != NETREG_REGISTERED) {
 		ib_unregister_device_queued(ibdev);
-	else
+	} else {
+		rxe_move_port(to_rxe_dev(ibdev));
 		rxe_port_update(to_rxe_dev(ibdev));
+	}
 	ib_device_put(ibdev);
 }
 
 static int rxe_add_link(const char *name, struct net_device *netdev, struct net *net)
 {
 	struct rxe_dev *dev;
-	int ifindex, err;
+	bool hardware;
+	int err;
 
 	err = rxe_check_netdev(netdev);
 	if (err)
 		return err;
+	hardware = rxe_has_hardware_roce(netdev);
 
 	dev = rxe_device_create(netdev, net);
 	if (IS_ERR(dev))
 		return PTR_ERR(dev);
-	ifindex = dev->ifindex;
 
+	WRITE_ONCE(rxe_joining, netdev);
+	rxe_take_addresses(netdev);
 	/* Once registered, the device may be deleted and freed at any moment. */
 	err = ib_register_device(&dev->ib, name, NULL);
+	WRITE_ONCE(rxe_joining, NULL);
 	if (err) {
 		ib_dealloc_device(&dev->ib);
 		return err;
@@ -117,8 +206,10 @@ static int rxe_add_link(const char *name, struct net_device *netdev, struct net 
 
 	/* Catch up on the events that came before the link could be found. */
 	rtnl_lock();
-	rxe_follow(netdev, __dev_get_by_index(net, ifindex) != netdev);
+	rxe_follow(netdev);
 	rtnl_unlock();
+	if (hardware)
+		netdev_warn(netdev, "its own RoCE takes UDP port 4791 from rxe; turn that off with: devlink dev param set DEVICE name enable_roce value false cmode driverinit; devlink dev reload DEVICE\n");
 	return 0;
 }
 
@@ -151,8 +242,9 @@ static int rxe_netdev_event(struct notifier_block *block, unsigned long event, v
 	case NETDEV_DOWN:
 	case NETDEV_CHANGE:
 	case NETDEV_CHANGEMTU:
-	case NETDEV_UNREGISTER:	/* also sent when it moves to another namespace */
-		rxe_follow(netdev_notifier_info_to_dev(info), event == NETDEV_UNREGISTER);
+	case NETDEV_REGISTER:	/* these two are also sent when it moves to another namespace */
+	case NETDEV_UNREGISTER:
+		rxe_follow(netdev_notifier_info_to_dev(info));
 		break;
 	}
 	return NOTIFY_DONE;
@@ -167,13 +259,43 @@ static struct rdma_link_ops rxe_link_ops = {
 	.newlink = rxe_newlink,
 };
 
+static int rxe_client_add(struct ib_device *ibdev)
+{
+	if (ibdev->ops.owner != THIS_MODULE)
+		return -EOPNOTSUPP;
+	WRITE_ONCE(to_rxe_dev(ibdev)->evicting, false);
+	return 0;
+}
+
+static void rxe_client_remove(struct ib_device *ibdev, void *unused)
+{
+	WRITE_ONCE(to_rxe_dev(ibdev)->evicting, true);
+}
+
+/*
+ * The core removes a device's clients newest first, so this one hears of a deletion
+ * or a change of namespace before uverbs destroys its users' objects.
+ */
+static struct ib_client rxe_client = {
+	.name = RXE_LINK_TYPE,
+	.add = rxe_client_add,
+	.remove = rxe_client_remove,
+	.no_kverbs_req = true,
+};
+
 int rxe_links_init(void)
 {
-	int err = register_netdevice_notifier(&rxe_netdev_notifier);
+	int err = ib_register_client(&rxe_client);
 
-	if (!err)
-		rdma_link_register(&rxe_link_ops);
-	return err;
+	if (err)
+		return err;
+	err = register_netdevice_notifier(&rxe_netdev_notifier);
+	if (err) {
+		ib_unregister_client(&rxe_client);
+		return err;
+	}
+	rdma_link_register(&rxe_link_ops);
+	return 0;
 }
 
 void rxe_links_exit(void)
@@ -181,4 +303,5 @@ void rxe_links_exit(void)
 	rdma_link_unregister(&rxe_link_ops);
 	ib_unregister_driver(RDMA_DRIVER_RXE);
 	unregister_netdevice_notifier(&rxe_netdev_notifier);
+	ib_unregister_client(&rxe_client);
 }

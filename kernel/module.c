@@ -12,12 +12,12 @@ static int __init rxe_init(void)
 	err = rxe_lanes_init();
 	if (err)
 		return err;
-	err = rxe_faults_init();
+	err = rxe_users_init();
 	if (err)
 		goto err_lanes;
 	err = rxe_net_init();
 	if (err)
-		goto err_faults;
+		goto err_users;
 	err = rxe_links_init();
 	if (err)
 		goto err_net;
@@ -25,8 +25,8 @@ static int __init rxe_init(void)
 
 err_net:
 	rxe_net_exit();
-err_faults:
-	rxe_faults_exit();
+err_users:
+	rxe_users_exit();
 err_lanes:
 	rxe_lanes_exit();
 	return err;
@@ -36,7 +36,7 @@ static void __exit rxe_exit(void)
 {
 	rxe_links_exit();
 	rxe_net_exit();
-	rxe_faults_exit();
+	rxe_users_exit();
 	rxe_lanes_exit();
 }
 
@@ -44,6 +44,6 @@ module_init(rxe_init);
 module_exit(rxe_exit);
 
 MODULE_DESCRIPTION("Soft-RoCE: RDMA over any network interface (rxe-cpp)");
-MODULE_VERSION("0.1.0");
+MODULE_VERSION("0.2.0");
 MODULE_LICENSE("Dual BSD/GPL");
 MODULE_ALIAS_RDMA_LINK("rxe");

@@ -14,8 +14,9 @@
 #include "../core-cpp/abi/host.h"
 #include "compat/compat.h"
 #include "lane.h"
-#include "odp.h"
-#include "ring.h"
+#include "memory/odp.h"
+#include "memory/ring.h"
+#include "user.h"
 
 #define RXE_PORT		1	/* a device's only port */
 #define RXE_MAX_GIDS		1024
@@ -33,9 +34,9 @@ struct rxe_dev {
 	struct ib_device ib;
 	struct rxe_engine *engine;
 	struct rxe_counters __percpu *counters;
-	struct net *net;		/* set by rxe_net_attach() */
 	struct net_device *netdev;	/* held for the life of the device */
-	int ifindex;
+	struct net *net;		/* where it holds UDP port 4791, or NULL; under RTNL */
+	bool evicting;			/* the core is taking the device from its users */
 	bool port_active;		/* as last announced; under RTNL */
 	struct mutex groups_lock;	/* serialises multicast attach and detach */
 	atomic_long_t dm_used;		/* bytes of RXE_DM_QUOTA */
@@ -95,7 +96,9 @@ struct rxe_qp {
 	struct ib_qp_cap cap;
 	enum ib_sig_type signalling;
 	struct rdma_ah_attr ah_attr;	/* for queries */
-	struct mutex modify_lock;	/* keeps ah_attr in step with the engine's path */
+	struct mutex lock;		/* guards ah_attr and destroyed */
+	bool destroyed;
+	struct rxe_user *user;
 	struct rxe_events events;
 	struct rxe_fault *fault;
 };
@@ -184,6 +187,9 @@ extern const struct ib_device_ops rxe_user_mr_ops;
 /* link.c */
 int rxe_links_init(void);
 void rxe_links_exit(void);
+bool rxe_has_link(struct net_device *netdev);
+bool rxe_has_hardware_roce(struct net_device *netdev);
+void rxe_return_addresses(struct net_device *netdev);
 
 /* device.c */
 struct rxe_dev *rxe_device_create(struct net_device *netdev, struct net *net);
@@ -195,17 +201,18 @@ void rxe_port_update(struct rxe_dev *dev);
 /* counters.c */
 u64 rxe_counter_read(struct rxe_dev *dev, enum rxe_counter counter);
 
-/* events.c */
+/* verbs/events.c */
 void rxe_cq_events_init(struct rxe_cq *cq);
 void rxe_srq_events_init(struct rxe_srq *srq);
 void rxe_qp_events_init(struct rxe_qp *qp);
 void rxe_events_flush(struct rxe_events *events);
 
-/* mr_fast.c */
+/* memory/fast.c */
 const struct rxe_memory *rxe_fast_mr_memory(struct rxe_mr *mr);
 
-/* verbs_mr.c */
+/* memory/region.c */
 u32 rxe_region_access(int access);
+bool rxe_is_persistent(phys_addr_t start, size_t size);
 void rxe_backing_release(const struct rxe_backing *backing);
 struct ib_mr *rxe_mr_create(struct ib_pd *pd, int access, const struct rxe_backing *backing);
 

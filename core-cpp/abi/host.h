@@ -105,15 +105,22 @@ enum rxe_route {
 	RXE_ROUTE_LOCAL,	/* to this host: queued, and needs no ICRC */
 };
 
+/* How packets cross the network; docs/wire.md has the details. */
+enum rxe_form {
+	RXE_FORM_STANDARD,	/* UDP checksum 0, and first_id + n as packet n's IPv4 id */
+	RXE_FORM_SEPARATE,	/* the same, and sent one by one so that none is doubtful */
+	RXE_FORM_OFFLOADED,	/* with UDP checksums, and whatever ids a NIC gives them */
+};
+
 /*
  * The host puts IP and UDP headers on each packet, as the ICRC expects them: no
- * options, IPv4's "don't fragment" set, and first_id + n as packet n's id.
+ * options, and IPv4's "don't fragment" set.
  */
 struct rxe_burst {
 	struct rxe_path path;
 	__u16 source_port;
 	__u16 first_id;
-	bool separate;		/* hand each packet to the stack alone, so that none is doubtful */
+	enum rxe_form form;
 	__u32 max_packet;	/* out: the longest UDP payload that the route carries */
 	/* Out: how many bytes the lane may add. A lone ACK or the like needs none. */
 	__u32 room;
@@ -140,6 +147,11 @@ struct rxe_burst_result rxe_host_burst_send(struct rxe_lane *lane,
 					    const struct rxe_burst *burst, __u32 count);
 /* The last burst had too little room. Runs the lane once there is more. */
 void rxe_host_lane_await_room(struct rxe_lane *lane);
+/*
+ * The lane has not sent for a while, so the host may free what it keeps for that.
+ * Returns false if it cannot yet.
+ */
+bool rxe_host_lane_rest(struct rxe_lane *lane);
 
 /* Sleep. The first QP attaches to a multicast group; the last one detaches. */
 int rxe_host_group_join(struct rxe_dev *dev, const __u8 *group);

@@ -30,7 +30,8 @@ struct rxe_receive_list;
 struct rxe_path {
 	__u8 source[16];
 	__u8 destination[16];
-	__u32 interface;	/* the host's number for the source's interface */
+	__u32 network;		/* the host's numbers for the source's namespace */
+	__u32 interface;	/* and interface */
 	__u32 flow_label;
 	__u8 traffic_class;
 	__u8 hop_limit;
@@ -144,6 +145,7 @@ struct rxe_qp_status {
 	__u64 round_trip_ns;	/* smoothed; 0 before the first measurement */
 	enum rxe_reason last_failure;
 	bool draining;
+	bool offloads;		/* it sends the offloaded form of docs/wire.md */
 };
 
 /* A work queue's size. Planning raises the first three to what is granted. */

@@ -34,7 +34,7 @@ void Device::receive(std::span<const rxe_datagram> datagrams)
         }
         if (packet.destination == Qpn::multicast)
             deliver_multicast(packet, simd);
-        else
+        else if (packet.opcode != hello_opcode) // which may well outlive a short connection
             resources_.report.refuse(Reason::no_such_qp);
         arrivals.pop();
     }

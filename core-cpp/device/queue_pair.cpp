@@ -123,6 +123,8 @@ Errno QueuePair::change(const rxe_qp_attributes& attributes, u32 mask)
     apply(attributes, mask);
     if (from == RXE_QPS_SQE && to == RXE_QPS_RTS)
         requester_.resume_after_flush();
+    if (to == RXE_QPS_RTR && endpoint_.reliable())
+        endpoint_.discovery.start();
     draining_ = from == RXE_QPS_RTS && to == RXE_QPS_SQD;
     if (draining_ && (mask & RXE_QP_NOTIFY_DRAINED) == 0)
         endpoint_.attributes.notify_drained = false;
@@ -166,6 +168,7 @@ void QueuePair::reset()
     endpoint_.attributes = {};
     endpoint_.attributes.port = 1;
     endpoint_.last_failure = Reason::none;
+    endpoint_.discovery.reset();
     {
         const Guard guard(post_lock_);
         requester_.reset();
@@ -186,6 +189,7 @@ void QueuePair::query(rxe_qp_attributes& attributes, rxe_qp_status& status)
         attributes.mtu = endpoint_.device.port_mtu.load(std::memory_order_relaxed);
     requester_.describe(attributes, status);
     status.last_failure = static_cast<rxe_reason>(endpoint_.last_failure);
+    status.offloads = endpoint_.discovery.offloads();
     status.draining = draining_ && endpoint_.state() == RXE_QPS_SQD;
 }
 

@@ -69,6 +69,9 @@ private:
     bool dispatch(Turn& turn, const Packet& packet);
     Reason check_addressee(const Packet& packet) const;
     void flush_receives(Turn& turn);
+    void accept_hello(Turn& turn, const Packet& packet);
+    void send_hellos(Turn& turn);
+    Time rest_deadline(Time now);
     void arm_timer(Time now);
 
     Lane lane_;

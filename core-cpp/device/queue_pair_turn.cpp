@@ -10,6 +10,8 @@ namespace {
 // Turns that an owner takes for work that others bring meanwhile, before it hands over to the worker.
 constexpr u32 max_extra_turns = 2;
 constexpr u32 max_backlog_per_turn = 256;
+// After this long without a burst, the host may free the lane's route and socket.
+constexpr Time rest_after = 1000 * millisecond;
 constexpr Time shortest_look_interval = millisecond;
 constexpr Time usual_look_interval = 256 * millisecond; // longer only if the user has many failed QPs
 
@@ -130,8 +132,29 @@ bool QueuePair::take_turn(bool doorbell)
         requester_.work(turn, doorbell);
     if (endpoint_.state() > RXE_QPS_RTS)
         wind_down(turn);
+    if (endpoint_.discovery.has_work(turn.now))
+        send_hellos(turn);
     arm_timer(turn.now);
     return turn.unfinished;
+}
+
+[[gnu::noinline]] void QueuePair::send_hellos(Turn& turn)
+{
+    if (endpoint_.state() == RXE_QPS_ERROR)
+        return endpoint_.discovery.reset();
+    while (const std::optional<Hello::Kind> kind = endpoint_.discovery.next_to_send(turn.now))
+        Burst::send_hello(endpoint_, turn, *kind);
+}
+
+// One end is always ready before the other, so an offer that comes too early is no fault.
+[[gnu::noinline]] void QueuePair::accept_hello(Turn& turn, const Packet& packet)
+{
+    const Reason reason = check_addressee(packet);
+    const std::optional<Hello> hello = Hello::parse(packet.payload);
+    if (!failed(reason) && hello)
+        endpoint_.discovery.on_hello(*hello, turn.now);
+    else if (reason != Reason::qp_not_ready)
+        endpoint_.refuse(failed(reason) ? reason : Reason::packet_opcode);
 }
 
 // In the states in which no send starts.
@@ -183,14 +206,18 @@ Reason QueuePair::check_addressee(const Packet& packet) const
         return Reason::qp_not_ready;
 
     const Operation operation = packet.layout().operation;
-    if (operation == Operation::congestion ? endpoint_.service == Service::ud
-                                           : packet.service() != endpoint_.service)
+    if (operation == Operation::hello) {
+        if (!endpoint_.reliable())
+            return Reason::wrong_transport;
+    } else if (operation == Operation::congestion) {
+        if (endpoint_.service == Service::ud)
+            return Reason::wrong_transport;
+    } else if (packet.service() != endpoint_.service ||
+               type_ == (is_response(operation) ? RXE_QP_XRC_RECEIVE : RXE_QP_XRC_SEND)) {
         return Reason::wrong_transport;
+    }
     if (endpoint_.service == Service::ud)
         return Reason::none;
-    if (operation != Operation::congestion &&
-        type_ == (is_response(operation) ? RXE_QP_XRC_RECEIVE : RXE_QP_XRC_SEND))
-        return Reason::wrong_transport;
 
     const Network network(*packet.datagram);
     const rxe_path& path = endpoint_.attributes.path;
@@ -202,6 +229,10 @@ Reason QueuePair::check_addressee(const Packet& packet) const
 // Returns false if the packet has to be offered again later.
 bool QueuePair::dispatch(Turn& turn, const Packet& packet)
 {
+    if (packet.opcode == hello_opcode) {
+        accept_hello(turn, packet);
+        return true;
+    }
     if (const Reason reason = check_addressee(packet); failed(reason)) {
         endpoint_.refuse(reason);
         return true;
@@ -252,12 +283,20 @@ void QueuePair::flush_receives(Turn& turn)
     }
 }
 
+Time QueuePair::rest_deadline(Time now)
+{
+    Time& last_burst_at = endpoint_.last_burst_at;
+    if (last_burst_at != 0 && now >= last_burst_at + rest_after)
+        last_burst_at = rxe_host_lane_rest(endpoint_.host) ? 0 : now;
+    return last_burst_at != 0 ? last_burst_at + rest_after : never;
+}
+
 // The host's timer is only ever made earlier. One that fires early costs a turn that finds nothing to do.
 void QueuePair::arm_timer(Time now)
 {
     if (now >= timer_at_)
         timer_at_ = never;
-    const Time deadline = std::min({requester_.deadline(), responder_.deadline(), endpoint_.pager.deadline(), look_for_receives_at_});
+    const Time deadline = std::min({requester_.deadline(), responder_.deadline(), endpoint_.pager.deadline(), look_for_receives_at_, rest_deadline(now)});
     if (deadline < timer_at_) {
         timer_at_ = deadline;
         rxe_host_lane_arm_timer(endpoint_.host, deadline);

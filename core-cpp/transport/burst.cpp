@@ -9,17 +9,21 @@ Burst::Burst(Endpoint& endpoint, Turn& turn, const rxe_path& path) : endpoint_(e
     burst_.source_port = source_port_for(path, endpoint.number, endpoint.peer());
     burst_.first_id = endpoint.next_ip_id;
     // An unreliable QP cannot repeat a doubtful packet, and would lose it to a queue that was only full.
-    burst_.separate = !endpoint.reliable();
-    // Only the reliable transports have a window that a congestion mark can shrink. The mark itself is the
-    // network's to set, and never the program's.
+    if (!endpoint.reliable())
+        burst_.form = RXE_FORM_SEPARATE;
+    else if (endpoint.discovery.offloads())
+        burst_.form = RXE_FORM_OFFLOADED;
+    // A packet is ECN-capable if a mark will come back to slow us, or if the program asks. The mark itself is
+    // the network's to set.
     const u8 ecn = path.traffic_class & ecn_mask;
-    if (ecn == ecn_mask || (ecn == 0 && endpoint.reliable()))
+    if (ecn == ecn_mask || (ecn == 0 && endpoint.discovery.peer_has(Feature::congestion)))
         burst_.path.traffic_class = (path.traffic_class & ~ecn_mask) | ecn_capable;
 }
 
 [[gnu::noinline]] Reason Burst::open()
 {
     turn_.lease.release();
+    endpoint_.last_burst_at = turn_.now;
     route_ = rxe_host_burst_open(endpoint_.host, &burst_);
     if (route_ == RXE_ROUTE_NETWORK)
         icrc_.set_headers(burst_);
@@ -50,8 +54,11 @@ Burst::Burst(Endpoint& endpoint, Turn& turn, const rxe_path& path) : endpoint_(e
 // changes the source meanwhile.
 [[gnu::flatten]] void Burst::commit(const Headers& headers, u32 payload_size)
 {
-    const u32 icrc =
-        route_ == RXE_ROUTE_NETWORK ? icrc_.compute(turn_.simd, packet_, burst_.first_id + count_) : 0;
+    const bool offloaded = burst_.form == RXE_FORM_OFFLOADED;
+    if (offloaded)
+        packet_[offloaded_byte] |= offloaded_bit;
+    const u16 id = offloaded ? 0 : burst_.first_id + count_;
+    const u32 icrc = route_ == RXE_ROUTE_NETWORK ? icrc_.compute(turn_.simd, packet_, id) : 0;
     store(packet_.data() + packet_.size() - icrc_size, icrc);
     sizes_[count_++] = packet_.size();
     if (tracing())
@@ -103,6 +110,33 @@ void Burst::use_in_tree_icrc()
 {
     u8* icrc = packet_.data() + packet_.size() - icrc_size;
     store(icrc, in_tree_icrc(turn_.simd, packet_, load<u32>(icrc)));
+}
+
+void Burst::add_hello(Hello::Kind kind)
+{
+    Headers headers;
+    headers.opcode = hello_opcode;
+    headers.destination = endpoint_.peer();
+    if (Result<Bytes> payload = begin(headers, Hello::size)) {
+        Hello{kind, our_features}.write(*payload);
+        commit(headers, Hello::size);
+    }
+}
+
+// A probe is two equal packets in one burst, so that it is segmented as data would be.
+void Burst::send_hello(Endpoint& endpoint, Turn& turn, Hello::Kind kind)
+{
+    const bool is_probe = kind == Hello::Kind::probe_last;
+    RXE_NOT_ZEROED Burst burst(endpoint, turn, endpoint.attributes.path);
+    burst.needs_room_ = false;
+    burst.burst_.form = is_probe ? RXE_FORM_OFFLOADED : RXE_FORM_STANDARD;
+    if (!failed(burst.open()) && !burst.is_local()) {
+        if (is_probe)
+            burst.add_hello(Hello::Kind::probe_first);
+        if (burst.size() == (is_probe ? 1 : 0))
+            burst.add_hello(kind);
+    }
+    burst.send();
 }
 
 Reason Burst::send_one(Endpoint& endpoint, Turn& turn, const Headers& headers, u32 zero_bytes)

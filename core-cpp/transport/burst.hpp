@@ -30,9 +30,12 @@ public:
 
     // Sends a packet without data to the QP's peer. If the network does not take it, it is lost.
     static Reason send_one(Endpoint& endpoint, Turn& turn, const Headers& headers, u32 zero_bytes = 0);
+    // The same for a HELLO, which a peer on this host has no use for.
+    static void send_hello(Endpoint& endpoint, Turn& turn, Hello::Kind kind);
 
 private:
     Reason open();
+    void add_hello(Hello::Kind kind);
 
     Endpoint& endpoint_;
     Turn& turn_;

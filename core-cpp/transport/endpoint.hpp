@@ -6,6 +6,7 @@
 #include "base/report.hpp"
 #include "memory/lease.hpp"
 #include "queue/receive_queue.hpp"
+#include "transport/discovery.hpp"
 #include "wire/opcode.hpp"
 
 namespace rxe {
@@ -64,6 +65,8 @@ public:
     u16 next_ip_id = 1;
     rxe_qp_attributes attributes{};
     Pager pager;
+    Discovery discovery;
+    Time last_burst_at = 0; // 0 while the host keeps nothing for sending
 
 private:
     std::atomic<rxe_qp_state> state_{RXE_QPS_RESET};

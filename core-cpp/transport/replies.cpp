@@ -99,7 +99,7 @@ void Replies::evict_oldest()
         --requests_;
 }
 
-void Replies::add(const Packet& request, u32 packets, u64 value)
+void Replies::add(const Packet& request, u32 packets, u32 msn, u64 value)
 {
     RXE_ASSERT(has_room_for(request));
     Reply reply{};
@@ -110,6 +110,7 @@ void Replies::add(const Packet& request, u32 packets, u64 value)
     read_end_ = request.address + request.length;
     reply.first = request.psn;
     reply.packets = packets;
+    reply.msn = msn;
     reply.address_or_value = value;
     reply.key = request.key;
     reply.xrc_srq = request.xrc_srq;
@@ -187,7 +188,7 @@ void Replies::mark_doubtful(u32 packets)
 }
 
 // Tells the requester, once for each time that it asks, that `reply` is waiting for a page.
-void Replies::report_fault(Turn& turn, const Reply& reply, u32 msn)
+void Replies::report_fault(Turn& turn, const Reply& reply)
 {
     if (fault_reported_)
         return;
@@ -197,12 +198,12 @@ void Replies::report_fault(Turn& turn, const Reply& reply, u32 msn)
     nak.destination = endpoint_.peer();
     nak.syndrome = Syndrome::not_ready(rnr_timer_for_fault(endpoint_));
     nak.psn = reply.next;
-    nak.msn = msn;
+    nak.msn = reply.msn - 1;
     if (!failed(Burst::send_one(endpoint_, turn, nak)))
         endpoint_.count(RXE_COUNT_send_rnr_err);
 }
 
-Replies::Failure Replies::send(Turn& turn, u32 msn)
+Replies::Failure Replies::send(Turn& turn)
 {
     while (!idle() && !pause_.holds(turn.now)) {
         if (turn.response_bursts++ >= Turn::max_bursts) {
@@ -213,12 +214,12 @@ Replies::Failure Replies::send(Turn& turn, u32 msn)
         if (std::exchange(pushed_back_, false))
             send_cnp(endpoint_, turn);
 
-        const Failure failure = send_burst(turn, msn);
+        const Failure failure = send_burst(turn);
         if (!failed(failure.reason))
             continue;
         Reply& reply = replies_[first_pending_];
         if (failure.reason == Reason::not_resident && endpoint_.pager.overdue()) {
-            report_fault(turn, reply, msn);
+            report_fault(turn, reply);
             // The requester may have this data already, so the replies behind it must not wait.
             if (reply.answered) {
                 reply.pending = false;
@@ -246,13 +247,13 @@ Replies::Failure Replies::send(Turn& turn, u32 msn)
 }
 
 // On failure, the first pending reply is the one that failed.
-Replies::Failure Replies::send_burst(Turn& turn, u32 msn)
+Replies::Failure Replies::send_burst(Turn& turn)
 {
     RXE_NOT_ZEROED Burst burst(endpoint_, turn, endpoint_.attributes.path);
     Reason reason = Reason::none;
     for (u32 index = first_pending_; index != replies_.size() && !burst.full() && !failed(reason); ++index) {
         Reply copy = replies_[index]; // the original moves on only as far as the network takes packets
-        reason = add_packets(turn, burst, copy, msn);
+        reason = add_packets(turn, burst, copy);
     }
     const auto [taken, doubtful] = burst.send();
     mark_sent(taken);
@@ -266,13 +267,13 @@ Replies::Failure Replies::send_burst(Turn& turn, u32 msn)
     return failed(reason) ? Failure{reason, replies_[first_pending_].next} : Failure{};
 }
 
-Reason Replies::add_packets(Turn& turn, Burst& burst, Reply& reply, u32 msn)
+Reason Replies::add_packets(Turn& turn, Burst& burst, Reply& reply)
 {
     if (!reply.pending)
         return Reason::none;
     Headers headers;
     headers.destination = endpoint_.peer();
-    headers.msn = msn;
+    headers.msn = reply.msn;
     if (reply.length != 0)
         return add_read_packets(turn, burst, reply, headers);
 

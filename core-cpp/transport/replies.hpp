@@ -24,6 +24,7 @@ public:
         u32 length;
         u64 address_or_value;
         Key key;
+        u32 msn;
         u32 xrc_srq : 24;
         u32 kind : 2;
         u32 pending : 1;
@@ -50,14 +51,14 @@ public:
     [[nodiscard]] bool reserve(const Packet& request) { return to_evict(request) != 0 || replies_.reserve(); }
 
     // For a request that has been executed. `value` is what an atomic found.
-    void add(const Packet& request, u32 packets, u64 value = 0);
+    void add(const Packet& request, u32 packets, u32 msn, u64 value = 0);
     // Returns false if the request is no longer known.
     bool repeat(const Packet& duplicate);
     // The requester is asking again, so it has to hear again of a page that is late.
     void on_retry() { fault_reported_ = false; }
     void slow_down(Time now);
 
-    Failure send(Turn& turn, u32 msn);
+    Failure send(Turn& turn);
 
 private:
     // Rounded up to a power of two, because a peer may round its max_rd_atomic so.
@@ -69,9 +70,9 @@ private:
     bool continues_read(const Packet& request) const;
     u32 to_evict(const Packet& request) const;
     void evict_oldest();
-    void report_fault(Turn& turn, const Reply& reply, u32 msn);
-    Failure send_burst(Turn& turn, u32 msn);
-    Reason add_packets(Turn& turn, Burst& burst, Reply& reply, u32 msn);
+    void report_fault(Turn& turn, const Reply& reply);
+    Failure send_burst(Turn& turn);
+    Reason add_packets(Turn& turn, Burst& burst, Reply& reply);
     Reason add_read_packets(Turn& turn, Burst& burst, Reply& reply, Headers& headers);
     u32 step(Reply& reply, u32 packets) const;
     void mark_sent(u32 packets);

@@ -105,7 +105,7 @@ private:
     u32 size_of_next_question(const SendWqe& wqe);
     bool needs_both_icrcs(const SendWqe& wqe) const
     {
-        return peer_may_be_in_tree_ && wqe.request.opcode == RXE_WR_FLUSH;
+        return wqe.request.opcode == RXE_WR_FLUSH && peer_may_be_in_tree_ && !endpoint_.discovery.knows_peer();
     }
     void on_short_burst(Time now, u64 first, u32 size, rxe_burst_result result);
     bool on_unreadable_wqe(Turn& turn, Reason reason);

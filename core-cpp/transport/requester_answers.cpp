@@ -231,6 +231,7 @@ void Requester::check_timer(Time now)
     endpoint_.count(RXE_COUNT_ack_timeouts);
     round_trip_.on_timeout();
     if (timer_.silence_has_lasted()) {
+        endpoint_.discovery.on_silence(now);
         window_.restart();
         timer_.postpone_retransmission(now + backoff_.next_delay(now));
     }

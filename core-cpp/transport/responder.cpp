@@ -133,7 +133,7 @@ void Responder::refuse(Turn& turn, const Verdict& verdict)
 void Responder::send_replies(Turn& turn)
 {
     read_is_new_ = false;
-    const Replies::Failure failure = replies_.send(turn, msn_);
+    const Replies::Failure failure = replies_.send(turn);
     if (!failed(failure.reason))
         return;
     replies_.reset();

@@ -171,9 +171,9 @@ Responder::Verdict Responder::refuse_write(Turn& turn, const Packet& request, Re
 
 void Responder::owe_reply(const Packet& request, u32 packets, u64 value)
 {
-    replies_.add(request, packets, value);
-    expected_ = expected_ + packets;
     ++msn_;
+    replies_.add(request, packets, msn_, value);
+    expected_ = expected_ + packets;
     // The response acknowledges everything before it.
     if (owed_ && owed_->kind() == Syndrome::Kind::ack)
         owed_.reset();

@@ -24,6 +24,8 @@ bool Arrivals::icrc_matches(const rxe_datagram& datagram)
         icrc_.set_headers(network);
     const ConstBytes packet(datagram.data, datagram.size);
     const u32 received = load<u32>(datagram.data + datagram.size - icrc_size);
+    if ((datagram.data[offloaded_byte] & offloaded_bit) != 0 && icrc_.compute(simd_, packet, 0) == received)
+        return true;
     const u32 right = icrc_.compute(simd_, packet, network.id());
     // Receive offload merges packets with rising ids and with a fixed one, and forgets which it saw.
     return right == received || in_tree_icrc(simd_, packet, right) == received ||

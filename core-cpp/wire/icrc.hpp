@@ -9,6 +9,10 @@
 
 namespace rxe {
 
+// A reserved bit of the BTH. It marks a packet of the offloaded form, whose ICRC takes the IPv4 id as 0.
+constexpr u32 offloaded_byte = 8;
+constexpr u8 offloaded_bit = 1;
+
 // Computes ICRCs for the packets of one burst, which differ only in length and id.
 class Icrc {
 public:

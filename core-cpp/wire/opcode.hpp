@@ -50,6 +50,12 @@ constexpr u8 opcode_of(Service service, Code code)
 
 constexpr u8 cnp_opcode = 0x81;
 
+// Our own packets have opcodes from the manufacturer's range, and a header version that makes every other
+// peer drop them before it looks further. docs/wire.md specifies them.
+constexpr u8 first_extension_opcode = 0xc0;
+constexpr u8 hello_opcode = 0xc0;
+constexpr u32 extension_version = 1;
+
 // The codes of one kind of message, by a packet's place in it.
 struct MessageCodes {
     Code first, middle, last, only;
@@ -65,6 +71,7 @@ struct MessageCodes {
 enum class Operation : u8 {
     invalid,
     congestion,
+    hello,
     // Requests
     send,
     write,
@@ -172,6 +179,7 @@ constexpr std::array<Layout, 256> build()
             table[opcode_of(Service::ud, code)] = layout_for(operation, traits | deth);
     }
     table[cnp_opcode] = layout_for(Operation::congestion, payload | only);
+    table[hello_opcode] = layout_for(Operation::hello, payload | only);
     return table;
 }
 

@@ -10,10 +10,15 @@ namespace {
 constexpr u32 solicited_bit = 1U << 23;
 constexpr u32 migrated_bit = 1U << 22;
 constexpr u32 pad_shift = 20;
-constexpr u32 version_mask = 0xfU << 16;
+constexpr u32 version_shift = 16;
 constexpr u32 partition_mask = 0x7fff;
 constexpr u32 becn_bit = 1U << 30;
 constexpr u32 ack_request_bit = 1U << 31;
+
+constexpr u32 version_for(u8 opcode)
+{
+    return opcode >= first_extension_opcode ? extension_version : 0;
+}
 
 class Reader {
 public:
@@ -112,7 +117,7 @@ Reason parse(const rxe_datagram& datagram, Packet& packet)
     Reader in(datagram.data);
     const u32 first_word = in.word();
     const Layout layout = layouts[first_word >> 24];
-    if (layout.operation == Operation::invalid || (first_word & version_mask) != 0)
+    if (layout.operation == Operation::invalid || (first_word >> version_shift & 0xf) != version_for(first_word >> 24))
         return Reason::packet_opcode;
 
     const u32 overhead = layout.header_size + (first_word >> pad_shift & 3) + icrc_size;
@@ -161,7 +166,7 @@ void build_bth(const Headers& headers, u32 pad, u8* buffer)
     Writer out(buffer);
     const bool is_cnp = headers.opcode == cnp_opcode;
     out.word(u32{headers.opcode} << 24 | (headers.solicited ? solicited_bit : 0) |
-             (is_cnp ? 0 : migrated_bit) | pad << pad_shift | default_pkey);
+             (is_cnp ? 0 : migrated_bit) | pad << pad_shift | version_for(headers.opcode) << version_shift | default_pkey);
     out.word(to_u32(headers.destination) | (is_cnp ? becn_bit : 0));
     out.word(headers.psn.value() | (headers.ack_request ? ack_request_bit : 0));
 }

@@ -8,6 +8,7 @@
 
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
+#include <linux/netfilter.h>
 #include <linux/slab.h>
 #include <linux/udp.h>
 #include <net/flow.h>
@@ -19,6 +20,10 @@
 #include <rdma/uverbs_ioctl.h>
 
 #include ".probed.h"
+
+#if !defined(HAVE_NF_CT_HOOK_CONFIRM) && IS_ENABLED(CONFIG_NF_CONNTRACK)
+#include <net/netfilter/nf_conntrack_core.h>
+#endif
 
 /* Timers, memory and tracing */
 
@@ -74,6 +79,20 @@ static inline void rxe_udp_release(struct socket *socket)
 	rcu_assign_sk_user_data(socket->sk, NULL);
 	kernel_sock_shutdown(socket, SHUT_RDWR);
 	sock_release(socket);
+}
+
+/* Call under RCU. The hook spares the module a dependency on conntrack's. */
+static inline int rxe_conntrack_confirm(struct sk_buff *skb)
+{
+#ifdef HAVE_NF_CT_HOOK_CONFIRM
+	const struct nf_ct_hook *hook = rcu_dereference(nf_ct_hook);
+
+	return hook ? hook->confirm(skb) : NF_ACCEPT;
+#elif IS_ENABLED(CONFIG_NF_CONNTRACK)
+	return nf_conntrack_confirm(skb);
+#else
+	return NF_ACCEPT;
+#endif
 }
 
 /* Lets GRO merge datagrams for this socket, and delivers them unsegmented. */
@@ -154,7 +173,7 @@ static inline struct ib_udata *rxe_cq_udata(struct rxe_cq_command *command)
 #endif
 }
 
-#define RXE_CORE_HAS_AH_EX __is_defined(HAVE_IB_AH_EX)
+#define RXE_AH_METHOD_1_IS_FREE __is_defined(HAVE_ONE_AH_METHOD)
 
 /* A core without FLUSH refuses its access bits, so nothing is advertised there. */
 #ifndef HAVE_IB_FLUSH

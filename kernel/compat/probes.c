@@ -7,12 +7,12 @@
 #include <linux/dma-buf.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
+#include <linux/netfilter.h>
 #include <linux/udp.h>
 #include <net/flow.h>
 #include <net/ipv6.h>
 #include <net/udp_tunnel.h>
 #include <rdma/ib_umem.h>
-#include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_verbs.h>
 
 #define HAS(expression)		static_assert(sizeof(typeof(expression) *))
@@ -41,6 +41,9 @@ MEMBER(udp_sock, udp_flags);
 
 #line 1 "HAVE_UDP_ENCAP_ENABLE_SOCK"
 static_assert(__same_type(udp_tunnel_encap_enable, void (struct sock *)));
+
+#line 1 "HAVE_NF_CT_HOOK_CONFIRM"
+MEMBER(nf_ct_hook, confirm);
 
 #line 1 "HAVE_IB_DEVICE_WITH_NET"
 HAS(_ib_alloc_device(0, NULL));
@@ -71,9 +74,6 @@ static_assert(IB_ACCESS_FLUSH_GLOBAL && IB_DEVICE_ATOMIC_WRITE);
 
 #line 1 "HAVE_IB_ODP_FLUSH"
 static_assert(IB_ODP_SUPPORT_FLUSH && IB_ODP_SUPPORT_ATOMIC_WRITE);
-
-#line 1 "HAVE_IB_AH_EX"
-static_assert(UVERBS_METHOD_AH_EX_CREATE);
 
 /* This one always fails, which shows that the compiler came this far. */
 #line 1 "END"

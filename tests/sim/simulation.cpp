@@ -74,7 +74,7 @@ Simulation::~Simulation()
 void Simulation::choose_weather()
 {
     Conditions& link = stage_.link.conditions;
-    link = {.delay = random_.pick({2 * us, 10 * us, 200 * us}), .unsegmented = random_.one_in(2)};
+    link = {.delay = random_.pick({2 * us, 10 * us, 200 * us}), .unsegmented = random_.one_in(2), .fixed_ids = random_.one_in(2), .drops_hellos = random_.one_in(3)};
     stage_.calm = random_.one_in(5);
     stage_.duplicates = false;
     if (stage_.calm)
@@ -172,7 +172,7 @@ void Simulation::act()
     } else if (!stage_.calm && random_.one_in(3)) {
         world_.room = random_.pick({0U, 600U, RXE_MAX_PACKET, 20'000U, ~0U});
     } else if (!stage_.calm) {
-        bool& partition = random_.one_in(2) ? link.cut : link.no_route;
+        bool& partition = *random_.pick({&link.cut, &link.no_route, &link.drops_checksums});
         partition = !partition;
     }
 }

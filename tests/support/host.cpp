@@ -295,7 +295,7 @@ void* rxe_host_burst_add(rxe_lane* lane, u32 size)
     Cpu& cpu = cpu_with_burst(lane);
     require(cpu.added < RXE_MAX_BURST, "a burst has at most RXE_MAX_BURST packets");
     require(size <= std::min(cpu.max_packet, RXE_MAX_PACKET), "a packet fits its route");
-    require(size <= cpu.room || (cpu.added == 0 && size <= longest_without_data), "a burst keeps to its room");
+    require(size <= cpu.room || (cpu.added < 2 && size <= longest_without_data), "a burst keeps to its room");
     cpu.room -= std::min(size, cpu.room);
     if (world().allocation_fails())
         return nullptr;
@@ -322,7 +322,9 @@ rxe_burst_result rxe_host_burst_send(rxe_lane* lane, const rxe_burst* burst, u32
                           .traffic_class = path.traffic_class,
                           .hop_limit = path.hop_limit,
                           .id = static_cast<u16>(burst->first_id + i),
-                          .source_port = burst->source_port};
+                          .source_port = burst->source_port,
+                          .udp_checksum = burst->form == RXE_FORM_OFFLOADED};
+        require(frame.offloaded() == (burst->form == RXE_FORM_OFFLOADED), "a packet says which form it has");
         frame.local = cpu.route == RXE_ROUTE_LOCAL;
         frame.segment = frame.burst_bytes = 0;
     }
@@ -330,6 +332,13 @@ rxe_burst_result rxe_host_burst_send(rxe_lane* lane, const rxe_burst* burst, u32
     cpu.burst_owner = nullptr;
     world().let_another_cpu_run();
     return result;
+}
+
+bool rxe_host_lane_rest(rxe_lane* lane)
+{
+    require_atomic(__func__);
+    qp_of(lane).rests++;
+    return true;
 }
 
 void rxe_host_lane_await_room(rxe_lane* lane)

@@ -103,7 +103,11 @@ bool Link::passes_rules(const Frame& frame)
         return false;
     }
     if (recording)
-        log.push_back({*packet, frame.envelope, world_.now()});
+        (packet->opcode == op::hello ? hellos : log).push_back({*packet, frame.envelope, world_.now()});
+    if (conditions.drops_checksums && frame.envelope.udp_checksum != 0 && !frame.local)
+        return false;
+    if (packet->opcode == op::hello)
+        return !conditions.drops_hellos;
     for (Rule& rule : rules_) {
         if (rule.count > 0 && rule.match(*packet)) {
             rule.count--;
@@ -141,6 +145,8 @@ void Link::transmit(Frame frame)
     if (lost(frame))
         return;
     Random& random = world_.random;
+    if (conditions.fixed_ids && frame.offloaded())
+        frame.envelope.id = 0x1234;
     u64 departure = std::max(world_.now(), held_until_[frame.envelope.destination]);
     if (conditions.bits_per_second != 0) {
         u64& busy_until = busy_until_[frame.envelope.destination];

@@ -25,6 +25,9 @@ struct Conditions {
     u32 route_mtu = 9000;     // what the sender knows
     u32 wire_mtu = 9000;      // larger packets vanish
     bool unsegmented = false; // a burst arrives under its first packet's headers, as with UDP GSO
+    bool fixed_ids = false;       // a NIC gives all offloaded packets one IPv4 id
+    bool drops_checksums = false; // as the RoCEv2 annex lets hardware do
+    bool drops_hellos = false;    // so that each end takes the other for a standard peer
 
     // A shaper in front of each destination.
     u64 bits_per_second = 0;
@@ -58,6 +61,7 @@ public:
     Conditions conditions;
     bool recording = true;
     std::vector<Sent> log;
+    std::vector<Sent> hellos; // which are not in the log, and which no rule loses
     u64 most_in_flight = 0;
     u64 overflows = 0;
     // FLUSHes with the in-tree driver's ICRC. The link drops them, as a standard peer would.

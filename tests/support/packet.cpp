@@ -84,7 +84,7 @@ u32 headers_of(const Packet& packet)
     case op::xrc:
         return packet.is_response() ? headers : headers | xrceth;
     default:
-        return packet.opcode == op::cnp ? 0U : unknown;
+        return packet.opcode == op::cnp || packet.opcode == op::hello ? 0U : unknown;
     }
 }
 
@@ -180,6 +180,8 @@ u32 icrc_of(const Frame& frame)
     masked.traffic_class = masked.hop_limit = 0xff;
     masked.flow_label = 0xfffff;
     masked.udp_checksum = 0xffff;
+    if (frame.offloaded())
+        masked.id = 0;
     Bytes headers = headers_for(masked, frame.data.size());
     if (is_ipv4(masked.source))
         headers[10] = headers[11] = 0xff;

@@ -90,6 +90,7 @@ public:
     Ring receive_ring;
     Events events;
     std::atomic<u64> runs{0};
+    std::atomic<u64> rests{0};
 
 private:
     struct Fault {

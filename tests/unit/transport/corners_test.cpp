@@ -178,6 +178,7 @@ TEST_F(Corners, NoNumberComesBackWithinAMillion)
 
 TEST_F(Corners, AFirstFlushCarriesEitherIcrcUntilThePeerShowsThatItIsNotInTree)
 {
+    link.conditions.drops_hellos = true;
     reconnect({.retry_count = 0});
     EXPECT_TRUE(does(wr::flush(b.at(0, 8))));
     EXPECT_TRUE(does(wr::flush(b.at(0, 8))));

@@ -6,8 +6,8 @@
 #include <linux/uaccess.h>
 #include <linux/vmalloc.h>
 
-#include "ioctl.h"
 #include "rxe.h"
+#include "verbs/ioctl.h"
 
 /* As on hardware, so that a program tested here also runs there. */
 #define RXE_DM_COPY_ALIGN 4

@@ -2,26 +2,24 @@
 /*
  * Bursts, from the engine to the network.
  *
- * The engine builds packets back to back in pooled pages. Each run of equal
- * sizes becomes one skb, which crosses the stack once and is segmented as late
- * as possible: by the NIC, or never, if it stays on this machine.
+ * The engine builds packets in pooled pages. Each run of equal sizes crosses the
+ * stack once, as one skb, and is segmented as late as possible.
  *
- * A packet that will travel alone is built as a linear skb instead. That needs
- * no separate head, and spares a copy to a NIC or a receiver that takes no pages.
+ * Standard packets are linear skbs, chained behind the first of their run. NICs
+ * leave such a list to the kernel, which keeps each packet's zero checksum and
+ * counts the IPv4 ids up, as the ICRCs expect.
+ *
+ * Offloaded and local packets lie back to back in pages, and a NIC may segment them.
  */
-#include <linux/moduleparam.h>
 #include <net/ip.h>
 #include <net/ip6_checksum.h>
 
-#include "net_pool.h"
+#include "pool.h"
 #include "rxe.h"
 
-static bool bursts = true;
-module_param(bursts, bool, 0644);
-MODULE_PARM_DESC(bursts, "Use UDP segmentation offload; if off, send single packets with UDP checksum zero (default: on)");
-
 #define RXE_IP_UDP_MAX		(sizeof(struct ipv6hdr) + sizeof(struct udphdr))
-#define RXE_LOOPBACK_LIMIT	SZ_4M
+/* Segmenting a list copies the headers of every tunnel before each packet, and makes no room. */
+#define RXE_LIST_HEADROOM	256
 /* A burst's first packet is often its only one. Up to this size, it is taken to be. */
 #define RXE_LIKELY_ALONE	512
 
@@ -39,6 +37,7 @@ struct rxe_sender {
 	struct dst_entry *dst;		/* NULL if it stays on this host */
 	unsigned int headroom;
 	unsigned int span_count;
+	enum rxe_form form;
 	bool sending;			/* it is inside the network stack */
 	struct sk_buff_head linear;	/* one packet each, which come before the spans */
 	struct rxe_span *newest;
@@ -58,22 +57,34 @@ enum rxe_route rxe_host_burst_open(struct rxe_lane *lane, struct rxe_burst *burs
 	const struct rxe_route_cache *cache = &lane->route;
 
 	rxe_route_update(lane, burst);
-	sender->dst = cache->route == RXE_ROUTE_NETWORK ? cache->dst : NULL;
 	sender->span_count = 0;
 	__skb_queue_head_init(&sender->linear);
 	sender->headroom = cache->link_headroom + RXE_IP_UDP_MAX;
 	burst->max_packet = cache->max_packet;
-	return cache->route;
+	if (cache->route != RXE_ROUTE_NETWORK) {
+		sender->dst = NULL;
+		sender->form = RXE_FORM_OFFLOADED;
+		burst->room = rxe_local_room(lane);
+		return cache->route;
+	}
+
+	sender->dst = cache->dst;
+	sender->form = burst->form;
+	if (burst->form == RXE_FORM_STANDARD)
+		sender->headroom += RXE_LIST_HEADROOM;
+	burst->room = rxe_socket_room(&lane->socket);
+	return RXE_ROUTE_NETWORK;
 }
 
 /* How many packets of @size one skb may carry. */
-static unsigned int rxe_max_segments(const struct dst_entry *dst, unsigned int size)
+static unsigned int rxe_max_segments(const struct rxe_sender *sender, unsigned int size)
 {
+	const struct dst_entry *dst = sender->dst;
 	unsigned int bytes;
 
 	if (!dst)
 		return RXE_MAX_BURST;
-	if (!READ_ONCE(bursts))
+	if (sender->form == RXE_FORM_SEPARATE)
 		return 1;
 	bytes = clamp(READ_ONCE(dst->dev->gso_max_size), MAX_HEADER + 0U, GSO_LEGACY_MAX_SIZE);
 	return max(min_t(u32, READ_ONCE(dst->dev->gso_max_segs), (bytes - MAX_HEADER) / size), 1U);
@@ -129,10 +140,12 @@ static noinline void *rxe_linear_add(struct rxe_sender *sender, u32 size)
 	return __skb_put(skb, size);
 }
 
-static bool rxe_will_travel_alone(const struct rxe_sender *sender, u32 size)
+/* A linear skb needs no separate head, and spares a copy to a receiver that takes no pages. */
+static bool rxe_wants_linear(const struct rxe_sender *sender, u32 size)
 {
-	return (size <= RXE_LIKELY_ALONE && skb_queue_empty(&sender->linear)) ||
-	       rxe_max_segments(sender->dst, size) == 1;
+	return sender->form != RXE_FORM_OFFLOADED ||
+	       (size <= RXE_LIKELY_ALONE && skb_queue_empty(&sender->linear)) ||
+	       rxe_max_segments(sender, size) == 1;
 }
 
 void *rxe_host_burst_add(struct rxe_lane *lane, u32 size)
@@ -141,7 +154,7 @@ void *rxe_host_burst_add(struct rxe_lane *lane, u32 size)
 
 	if (sender->span_count && sender->newest->size == size && sender->pool.room >= size)
 		return rxe_span_extend(sender, size);
-	if (!sender->span_count && rxe_will_travel_alone(sender, size))
+	if (!sender->span_count && rxe_wants_linear(sender, size))
 		return rxe_linear_add(sender, size);
 	return rxe_span_begin(sender, size);
 }
@@ -159,8 +172,8 @@ static void rxe_span_consume(struct rxe_span **span, unsigned int count)
  * those from *@span on. Segmentation needs them equal in size, but for a shorter
  * last one. Their number is left in gso_segs.
  */
-static struct sk_buff *rxe_skb_take(struct rxe_sender *sender, struct rxe_span **span,
-				    unsigned int limit)
+static struct sk_buff *rxe_take_pages(struct rxe_sender *sender, struct rxe_span **span,
+				      unsigned int limit)
 {
 	struct sk_buff *skb = __skb_dequeue(&sender->linear) ?: rxe_skb_alloc(sender, 0);
 	unsigned int size, count;
@@ -172,7 +185,7 @@ static struct sk_buff *rxe_skb_take(struct rxe_sender *sender, struct rxe_span *
 	if (!skb_queue_empty(&sender->linear))
 		limit = 1;
 	else if (limit > 1)
-		limit = min(limit, rxe_max_segments(sender->dst, size));
+		limit = min(limit, rxe_max_segments(sender, size));
 
 	while (count < limit && (*span)->size <= size &&
 	       skb_shinfo(skb)->nr_frags < MAX_SKB_FRAGS) {
@@ -197,7 +210,7 @@ static struct sk_buff *rxe_skb_take(struct rxe_sender *sender, struct rxe_span *
 	return skb;
 }
 
-/* A single packet has checksum zero, as from a NIC. Segmentation insists on real ones. */
+/* GRO lets a packet without a checksum overtake those with one, so a flow has only one kind. */
 static void rxe_push_udp(struct sk_buff *skb, const struct rxe_burst *burst)
 {
 	const struct in6_addr *from = rxe_in6(burst->path.source);
@@ -209,7 +222,7 @@ static void rxe_push_udp(struct sk_buff *skb, const struct rxe_burst *burst)
 	udp->dest = htons(ROCE_V2_UDP_DPORT);
 	udp->len = htons(skb->len);
 	udp->check = 0;
-	if (!skb_is_gso(skb))
+	if (burst->form != RXE_FORM_OFFLOADED)
 		return;
 
 	skb->ip_summed = CHECKSUM_PARTIAL;
@@ -252,19 +265,41 @@ static void rxe_push_ip(struct sk_buff *skb, const struct rxe_burst *burst, u16 
 	skb_reset_network_header(skb);
 }
 
-static bool rxe_send_local(struct rxe_lane *lane, const struct rxe_burst *burst,
-			   struct sk_buff *skb)
+/*
+ * Takes up to @limit linear packets, of which the first has IPv4 id @id. Their number
+ * is left in gso_segs. The list has the shape that GRO gives one: equal sizes but for
+ * a shorter last one, and each member's headers in place before its data.
+ */
+static struct sk_buff *rxe_take_list(struct rxe_sender *sender, const struct rxe_burst *burst,
+				     u16 id, unsigned int limit)
 {
-	__skb_pull(skb, skb_transport_offset(skb) + sizeof(struct udphdr));
-	*rxe_arrival(skb) = (struct rxe_arrival) {
-		.net = lane->dev->net,
-		.ifindex = burst->path.interface,
-		.local = true,
-	};
-	if (rxe_inbox_add(&lane->loopback, skb, RXE_LOOPBACK_LIMIT))
-		return true;
-	kfree_skb_reason(skb, SKB_DROP_REASON_CPU_BACKLOG);
-	return false;
+	struct sk_buff *skb = __skb_dequeue(&sender->linear), *member;
+	struct skb_shared_info *info = skb_shinfo(skb);
+	struct sk_buff **tail = &info->frag_list;
+	unsigned int size = skb->len, count = 1;
+
+	if (limit > 1)
+		limit = min(limit, rxe_max_segments(sender, size));
+	while (count < limit && skb->len == count * size &&
+	       skb_peek(&sender->linear)->len <= size) {
+		member = __skb_dequeue(&sender->linear);
+		skb->len += member->len;
+		skb->data_len += member->len;
+		skb->truesize += member->truesize;
+		rxe_push_udp(member, burst);
+		rxe_push_ip(member, burst, id + count++);
+		__skb_pull(member, skb_transport_offset(member) + sizeof(struct udphdr));
+		*tail = member;
+		tail = &member->next;
+	}
+
+	info->gso_segs = count;
+	if (count > 1) {
+		info->gso_size = size;
+		info->gso_type = SKB_GSO_UDP_L4 | SKB_GSO_FRAGLIST;
+		skb->ip_summed = CHECKSUM_UNNECESSARY;
+	}
+	return skb;
 }
 
 /* Returns false if a queue was full. Any other failure is a loss like one on the wire. */
@@ -275,36 +310,47 @@ static bool rxe_send_network(struct rxe_lane *lane, const struct rxe_burst *burs
 
 	skb_dst_set_noref(skb, lane->route.dst);
 	skb->priority = rt_tos2priority(burst->path.traffic_class);
+	rxe_socket_own(&lane->socket, skb);
 	if (rxe_is_ipv4(burst))
-		result = ip_local_out(lane->dev->net, NULL, skb);
+		result = ip_local_out(lane->route.net, NULL, skb);
 	else
-		result = ip6_local_out(lane->dev->net, NULL, skb);
+		result = ip6_local_out(lane->route.net, NULL, skb);
 	if (result < 0 && result != -ENOBUFS)
 		rxe_host_count(lane->dev, RXE_COUNT_send_err, 1);
 	return result != NET_XMIT_DROP && result != -ENOBUFS;
 }
 
-u32 rxe_host_burst_send(struct rxe_lane *lane, const struct rxe_burst *burst, u32 count)
+struct rxe_burst_result rxe_host_burst_send(struct rxe_lane *lane, const struct rxe_burst *burst,
+					    u32 count)
 {
 	struct rxe_sender *sender = this_cpu_ptr(rxe_senders);
 	struct rxe_span *span = sender->spans;
-	unsigned int sent = 0;
+	struct rxe_burst_result result = {};
 
 	rcu_read_lock();
 	sender->sending = true;
-	while (sent < count) {
-		struct sk_buff *skb = rxe_skb_take(sender, &span, count - sent);
-		unsigned int packets;
+	while (result.taken < count) {
+		u16 id = burst->first_id + result.taken;
+		unsigned int packets = count - result.taken;
+		struct sk_buff *skb;
 
+		if (sender->form == RXE_FORM_OFFLOADED)
+			skb = rxe_take_pages(sender, &span, packets);
+		else
+			skb = rxe_take_list(sender, burst, id, packets);
 		if (!skb)
 			break;
 		packets = skb_shinfo(skb)->gso_segs;
 		rxe_push_udp(skb, burst);
-		rxe_push_ip(skb, burst, burst->first_id + sent);
-		if (!(sender->dst ? rxe_send_network(lane, burst, skb) :
-				    rxe_send_local(lane, burst, skb)))
+		rxe_push_ip(skb, burst, id);
+		if (!sender->dst) {
+			rxe_local_send(lane, &burst->path, skb);
+		} else if (!rxe_send_network(lane, burst, skb)) {
+			/* After software segmentation, the result is only the last segment's. */
+			result.doubtful = packets > 1 ? packets : 0;
 			break;
-		sent += packets;
+		}
+		result.taken += packets;
 	}
 	sender->sending = false;
 	rcu_read_unlock();
@@ -313,7 +359,7 @@ u32 rxe_host_burst_send(struct rxe_lane *lane, const struct rxe_burst *burst, u3
 		consume_skb(__skb_dequeue(&sender->linear));
 	while (sender->span_count)
 		put_page(sender->spans[--sender->span_count].page);
-	return sent;
+	return result;
 }
 
 /* Whether this CPU got here from rxe_host_burst_send(). Call with bottom halves off. */

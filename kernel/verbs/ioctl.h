@@ -8,7 +8,7 @@
 #define UVERBS_MODULE_NAME rxe
 #include <rdma/uverbs_named_ioctl.h>
 
-#include "../uapi/rxe_ioctl.h"
+#include "../../uapi/rxe_ioctl.h"
 
 extern const struct uapi_definition rxe_ah_ex_methods[];
 extern const struct uapi_definition rxe_ah_ex_core_methods[];

@@ -5,7 +5,7 @@
 
 #include <rdma/ib_verbs.h>
 
-#include "../uapi/rxe_user.h"
+#include "../../uapi/rxe_user.h"
 
 struct rxe_ring {
 	void *memory;

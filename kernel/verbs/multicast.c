@@ -15,8 +15,7 @@ static int rxe_set_membership(struct rxe_dev *dev, const struct in6_addr *group,
 	struct net_device *netdev = dev->netdev;
 	struct in_device *ipv4;
 
-	/* A netdev that has left the namespace has lost its groups already. */
-	if (__dev_get_by_index(dev->net, dev->ifindex) != netdev)
+	if (netdev->reg_state != NETREG_REGISTERED)
 		return -ENODEV;
 
 	if (!ipv6_addr_v4mapped(group)) {

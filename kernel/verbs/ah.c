@@ -13,7 +13,7 @@ static int rxe_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 
 	ah->attr = *init->ah_attr;
 	ah->attr.grh.sgid_attr = NULL;	/* the copy holds no reference */
-	return rxe_path_from_ah(to_rxe_dev(ibah->device), init->ah_attr, &ah->path);
+	return rxe_path_from_ah(init->ah_attr, &ah->path);
 }
 
 /* Gives the handle its number and tells user space. `qpn` is AH_EX's, or RXE_NO_QPN. */

@@ -2,8 +2,12 @@
 /*
  * Regions on a dma-buf. The device does no DMA: it has the exporter map the buffer
  * for the CPU. It attaches all the same, because that is when a GPU's driver pins it.
+ *
+ * A peer may use the region at any moment, so one CPU access lasts for its whole
+ * life. Beginning it waits for the buffer's fences.
  */
 #include <linux/dma-buf.h>
+#include <linux/dma-direction.h>
 #include <linux/iosys-map.h>
 #include <linux/module.h>
 
@@ -16,18 +20,32 @@ struct rxe_dmabuf {
 	struct dma_buf *buffer;
 	struct dma_buf_attachment *attachment;
 	struct iosys_map map;
+	bool accessing;
 };
 
 static void rxe_dmabuf_release(void *owner)
 {
 	struct rxe_dmabuf *dmabuf = owner;
 
+	if (dmabuf->accessing)
+		dma_buf_end_cpu_access(dmabuf->buffer, DMA_BIDIRECTIONAL);
 	if (iosys_map_is_set(&dmabuf->map))
 		dma_buf_vunmap_unlocked(dmabuf->buffer, &dmabuf->map);
 	if (!IS_ERR_OR_NULL(dmabuf->attachment))
 		dma_buf_detach(dmabuf->buffer, dmabuf->attachment);
 	dma_buf_put(dmabuf->buffer);
 	kfree(dmabuf);
+}
+
+/*
+ * An exporter that wants to hear of CPU accesses may make the memory coherent only
+ * as each begins. These two export ordinary pages, and use the call for nothing but
+ * the caches of other devices, for which a program has DMA_BUF_IOCTL_SYNC.
+ */
+static bool rxe_allows_lasting_access(const struct dma_buf *buffer)
+{
+	return !buffer->ops->begin_cpu_access || !strcmp(buffer->exp_name, "udmabuf") ||
+	       !strcmp(buffer->exp_name, "system");
 }
 
 static int rxe_dmabuf_map(struct rxe_dmabuf *dmabuf, struct device *importer, u64 offset,
@@ -43,7 +61,7 @@ static int rxe_dmabuf_map(struct rxe_dmabuf *dmabuf, struct device *importer, u6
 	    (ib_access_writable(access) && !(buffer->file->f_mode & FMODE_WRITE)))
 		return -EACCES;
 	/* An exporter with a pin operation may move its memory under a plain attachment. */
-	if (!buffer->ops->vmap || buffer->ops->pin)
+	if (!buffer->ops->vmap || buffer->ops->pin || !rxe_allows_lasting_access(buffer))
 		return -EOPNOTSUPP;
 
 	dmabuf->attachment = dma_buf_attach(buffer, importer);
@@ -54,7 +72,12 @@ static int rxe_dmabuf_map(struct rxe_dmabuf *dmabuf, struct device *importer, u6
 	if (err)
 		return err;
 	/* Memory behind a bus takes neither plain loads and stores nor atomics. */
-	return dmabuf->map.is_iomem ? -EOPNOTSUPP : 0;
+	if (dmabuf->map.is_iomem)
+		return -EOPNOTSUPP;
+
+	err = dma_buf_begin_cpu_access(buffer, DMA_BIDIRECTIONAL);
+	dmabuf->accessing = !err;
+	return err;
 }
 
 static struct ib_mr *rxe_reg_dmabuf_mr(struct ib_pd *pd, u64 offset, u64 length, u64 iova, int fd,

@@ -4,6 +4,7 @@
  * references: the MMU notifier removes an entry before its page can go away.
  * There is an entry only for a resident page, charged to the process's cgroup.
  */
+#include <linux/fs.h>
 #include <linux/kref.h>
 #include <linux/memcontrol.h>
 #include <linux/mmu_notifier.h>
@@ -22,6 +23,8 @@ struct rxe_odp {
 	struct mutex lock;	/* guards changes to `pages`; reclaim takes it */
 	rwlock_t holds;		/* read by lanes while they use pages */
 	struct kref references;
+	struct rxe_fault_queue *faults;
+	bool persistent;	/* it takes no page of ordinary memory */
 };
 
 static void *rxe_entry_address(void *entry)
@@ -111,6 +114,18 @@ static long rxe_odp_enter(struct rxe_odp *odp, unsigned long first, struct page 
 	return i;
 }
 
+/* Drops the pages from the first that is not persistent on, and returns how many are left. */
+static long rxe_keep_persistent(struct page **pages, long count)
+{
+	long kept = 0;
+
+	while (kept < count && rxe_is_persistent(page_to_phys(pages[kept]), PAGE_SIZE))
+		kept++;
+	while (count > kept)
+		put_page(pages[--count]);
+	return kept;
+}
+
 /* Returns how many pages from `first` are now mirrored: 0 if it is worth trying again. */
 static long rxe_odp_mirror(struct rxe_odp *odp, unsigned long first, long count,
 			   unsigned int gup_flags)
@@ -127,6 +142,8 @@ static long rxe_odp_mirror(struct rxe_odp *odp, unsigned long first, long count,
 	count = get_user_pages_remote(mm, first << PAGE_SHIFT, count, gup_flags, pages, &locked);
 	if (locked)
 		mmap_read_unlock(mm);
+	if (count > 0 && odp->persistent)
+		count = rxe_keep_persistent(pages, count);
 	if (count <= 0)
 		return count ?: -EFAULT;
 
@@ -187,6 +204,8 @@ static void rxe_odp_free(struct kref *references)
 	rxe_odp_forget(odp, 0, ULONG_MAX);
 	mutex_unlock(&odp->lock);
 
+	/* While the notifier still keeps another address space from having this one's address. */
+	rxe_fault_queue_put(odp->faults);
 	mmu_interval_notifier_remove(&odp->notifier);
 	xa_destroy(&odp->pages);
 	mutex_destroy(&odp->lock);
@@ -205,13 +224,35 @@ void rxe_odp_put(struct rxe_odp *odp)
 	kref_put(&odp->references, rxe_odp_free);
 }
 
+struct rxe_fault_queue *rxe_odp_fault_queue(const struct rxe_odp *odp)
+{
+	return odp->faults;
+}
+
 static void rxe_odp_release(void *odp)
 {
 	rxe_odp_put(odp);
 }
 
+/* Whether shared DAX mappings cover the range. They may change, so each page is checked too. */
+static bool rxe_maps_dax(u64 start, u64 length)
+{
+	struct vm_area_struct *vma;
+	u64 covered = start;
+
+	mmap_read_lock(current->mm);
+	while (covered - start < length) {
+		vma = vma_lookup(current->mm, covered);
+		if (!vma || !vma_is_dax(vma) || !(vma->vm_flags & VM_SHARED))
+			break;
+		covered = vma->vm_end;
+	}
+	mmap_read_unlock(current->mm);
+	return covered - start >= length;
+}
+
 /* Backs a region with the caller's address space. An implicit region asks for all of it. */
-int rxe_odp_back(struct rxe_backing *backing, u64 start, u64 length, u64 iova)
+int rxe_odp_back(struct rxe_backing *backing, u64 start, u64 length, u64 iova, int access)
 {
 	u64 watched = !start && length == U64_MAX ? TASK_SIZE_MAX : length;
 	struct rxe_odp *odp;
@@ -227,10 +268,17 @@ int rxe_odp_back(struct rxe_backing *backing, u64 start, u64 length, u64 iova)
 	mutex_init(&odp->lock);
 	rwlock_init(&odp->holds);
 	kref_init(&odp->references);
+	odp->persistent = (access & IB_ACCESS_FLUSH_PERSISTENT) && rxe_maps_dax(start, watched);
 
+	odp->faults = rxe_fault_queue_get();
+	if (!odp->faults) {
+		kfree(odp);
+		return -ENOMEM;
+	}
 	err = mmu_interval_notifier_insert(&odp->notifier, current->mm, start, watched,
 					   &rxe_odp_notifier_ops);
 	if (err) {
+		rxe_fault_queue_put(odp->faults);
 		kfree(odp);
 		return err;
 	}
@@ -239,6 +287,7 @@ int rxe_odp_back(struct rxe_backing *backing, u64 start, u64 length, u64 iova)
 		.memory = {
 			.kind = RXE_MEMORY_ON_DEMAND,
 			.page_shift = PAGE_SHIFT,
+			.persistent = odp->persistent,
 			.odp = odp,
 			.offset = start,
 			.iova = iova,

@@ -14,7 +14,7 @@
  * userfaultfd or a dead file server, so it outlives a QP that is destroyed.
  */
 struct rxe_fault {
-	struct work_struct work;
+	struct rxe_fault_work work;
 	struct kref references;	/* the QP's, and the queued work's */
 	struct mutex lock;	/* guards lane */
 	struct rxe_lane *lane;	/* NULL once the QP has gone */
@@ -30,20 +30,6 @@ struct rxe_prefetch {
 	u64 address;
 	u64 length;
 };
-
-/* Unbound, and each QP has its own work, so a slow fault holds up no other. */
-static struct workqueue_struct *rxe_fault_queue;
-
-int rxe_faults_init(void)
-{
-	rxe_fault_queue = alloc_workqueue("rxe_fault", WQ_UNBOUND, 0);
-	return rxe_fault_queue ? 0 : -ENOMEM;
-}
-
-void rxe_faults_exit(void)
-{
-	destroy_workqueue(rxe_fault_queue);
-}
 
 static int rxe_bring_in(struct rxe_odp *odp, u64 address, u64 length, unsigned int gup_flags)
 {
@@ -72,17 +58,25 @@ static void rxe_fault_free(struct kref *references)
 	kfree(fault);
 }
 
-static void rxe_serve_fault(struct work_struct *work)
+/* Only the first page decides the result: the lane may never reach the others. */
+static long rxe_fault_in(const struct rxe_fault *fault)
 {
-	struct rxe_fault *fault = container_of(work, struct rxe_fault, work);
 	unsigned int gup_flags = fault->write ? FOLL_WRITE : 0;
 	u64 length = min_t(u64, fault->length, RXE_FAULT_AHEAD);
 	long done;
 
-	/* Only the first page decides: the lane may never reach the others. */
 	done = rxe_odp_populate(fault->odp, fault->address, length, gup_flags);
 	if (done > 0 && done < length)
 		rxe_bring_in(fault->odp, fault->address + done, length - done, gup_flags);
+	return done;
+}
+
+static void rxe_serve_fault(struct work_struct *work)
+{
+	struct rxe_fault *fault = container_of(work, struct rxe_fault, work.work);
+	long done = READ_ONCE(fault->lane) ? rxe_fault_in(fault) : 0;
+
+	rxe_fault_queue_finish(rxe_odp_fault_queue(fault->odp));
 	rxe_odp_put(fault->odp);
 
 	mutex_lock(&fault->lock);
@@ -106,7 +100,7 @@ void rxe_host_page_fault(struct rxe_lane *lane, struct rxe_odp *odp, __u64 addre
 	fault->address = address;
 	fault->length = length;
 	fault->write = write;
-	queue_work(rxe_fault_queue, &fault->work);
+	rxe_fault_queue_add(rxe_odp_fault_queue(odp), &fault->work);
 }
 
 struct rxe_fault *rxe_fault_create(struct rxe_lane *lane)
@@ -115,7 +109,7 @@ struct rxe_fault *rxe_fault_create(struct rxe_lane *lane)
 
 	if (!fault)
 		return NULL;
-	INIT_WORK(&fault->work, rxe_serve_fault);
+	INIT_WORK(&fault->work.work, rxe_serve_fault);
 	kref_init(&fault->references);
 	mutex_init(&fault->lock);
 	fault->lane = lane;
@@ -126,7 +120,7 @@ struct rxe_fault *rxe_fault_create(struct rxe_lane *lane)
 void rxe_fault_abandon(struct rxe_fault *fault)
 {
 	mutex_lock(&fault->lock);
-	fault->lane = NULL;
+	WRITE_ONCE(fault->lane, NULL);
 	mutex_unlock(&fault->lock);
 	kref_put(&fault->references, rxe_fault_free);
 }

@@ -1,20 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/*
- * Received packets, from an inbox to the engine.
- *
- * An inbox is emptied by a tasklet, after the network has finished its round.
- * So packets that came one by one still reach the engine as a burst, and a
- * packet for this host is never delivered from inside its sender.
- *
- * While rounds bring only one packet each, the wait gains nothing. Small packets
- * then bypass the inbox, but for an occasional one that shows if this still holds.
- */
+/* Received skbs, cut into datagrams and handed to the engine in bursts. */
 #include "rxe.h"
-
-/* More than one round of the network can bring, so it is only reached in overload. */
-#define RXE_NETWORK_INBOX_LIMIT SZ_32M
-#define RXE_BYPASSES		64
-#define RXE_BYPASS_MAX_SIZE	512
 
 /* A burst that is being put together for the engine. */
 struct rxe_batch {
@@ -26,7 +12,6 @@ struct rxe_batch {
 	u8 bounce[7 * RXE_MAX_PACKET];	/* for packets that are not contiguous */
 };
 
-static DEFINE_PER_CPU(struct rxe_inbox, rxe_network_inbox);
 static DEFINE_PER_CPU(struct rxe_batch *, rxe_batch);
 
 static void rxe_batch_deliver(struct rxe_batch *batch)
@@ -97,7 +82,7 @@ static unsigned int rxe_skb_block(const struct sk_buff *skb, unsigned int offset
 	return 0;
 }
 
-static void rxe_rx_refuse(struct rxe_dev *dev, enum rxe_counter counter, enum rxe_reason reason)
+void rxe_rx_refuse(struct rxe_dev *dev, enum rxe_counter counter, enum rxe_reason reason)
 {
 	rxe_host_count(dev, counter, 1);
 	rxe_host_trace_refusal(dev, 0, reason);
@@ -112,7 +97,9 @@ static void rxe_batch_add(struct rxe_batch *batch, struct sk_buff *skb, u16 vlan
 		.local = rxe_arrival(skb)->local,
 	};
 	unsigned int step = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len;
-	unsigned int offset, count;
+	/* A burst may go on in a list of further skbs. This is the one that `offset` is in. */
+	const struct sk_buff *piece = skb, *next = skb_shinfo(skb)->frag_list;
+	unsigned int offset, count, piece_start = 0, piece_end = next ? skb_pagelen(skb) : 0;
 
 	if (!step || step > RXE_MAX_PACKET) {
 		rxe_rx_refuse(batch->dev, RXE_COUNT_drop_malformed, RXE_REASON_packet_length);
@@ -120,7 +107,13 @@ static void rxe_batch_add(struct rxe_batch *batch, struct sk_buff *skb, u16 vlan
 	}
 	for (offset = 0; offset < skb->len; offset += count * datagram.size) {
 		datagram.size = min(step, skb->len - offset);
-		count = rxe_skb_block(skb, offset, &datagram.data) / datagram.size;
+		while (next && offset >= piece_end) {
+			piece = next;
+			next = piece->next;
+			piece_start = piece_end;
+			piece_end += piece->len;
+		}
+		count = rxe_skb_block(piece, offset - piece_start, &datagram.data) / datagram.size;
 		if (!count) {
 			datagram.data = rxe_batch_bounce(batch, skb, offset, datagram.size);
 			count = 1;
@@ -131,15 +124,10 @@ static void rxe_batch_add(struct rxe_batch *batch, struct sk_buff *skb, u16 vlan
 	}
 }
 
-static const struct rxe_address *rxe_arrived_for(const struct sk_buff *skb)
-{
-	return rxe_addressee(skb, rxe_arrival(skb)->net, rxe_arrival(skb)->ifindex);
-}
-
 /* Consumes @skb. Call under RCU. */
 static void rxe_batch_take(struct rxe_batch *batch, struct sk_buff *skb)
 {
-	const struct rxe_address *address = rxe_arrived_for(skb);
+	const struct rxe_address *address = rxe_addressee(skb);
 
 	if (!address) {
 		kfree_skb_reason(skb, SKB_DROP_REASON_NO_SOCKET);
@@ -152,76 +140,27 @@ static void rxe_batch_take(struct rxe_batch *batch, struct sk_buff *skb)
 	__skb_queue_tail(&batch->spent, skb);
 }
 
-static void rxe_inbox_run(struct tasklet_struct *tasklet)
+/* Empties the list. Call from a tasklet. */
+void rxe_rx_deliver(struct sk_buff_head *arrived)
 {
-	struct rxe_inbox *inbox = container_of(tasklet, struct rxe_inbox, tasklet);
 	struct rxe_batch *batch = this_cpu_read(rxe_batch);
-	struct sk_buff_head arrived;
 	struct sk_buff *skb;
 
-	__skb_queue_head_init(&arrived);
-	spin_lock(&inbox->queue.lock);
-	skb_queue_splice_init(&inbox->queue, &arrived);
-	inbox->bytes = 0;
-	WRITE_ONCE(inbox->bypasses, skb_queue_len(&arrived) == 1 ? RXE_BYPASSES : 0);
-	spin_unlock(&inbox->queue.lock);
-
 	rcu_read_lock();
-	while ((skb = __skb_dequeue(&arrived)))
+	while ((skb = __skb_dequeue(arrived)))
 		rxe_batch_take(batch, skb);
 	rxe_batch_deliver(batch);
 	rcu_read_unlock();
 }
 
-void rxe_inbox_init(struct rxe_inbox *inbox)
+/* For a single datagram, under RCU. Returns whether it has consumed @skb. */
+bool rxe_rx_deliver_one(struct sk_buff *skb)
 {
-	skb_queue_head_init(&inbox->queue);
-	inbox->bytes = 0;
-	inbox->bypasses = 0;
-	tasklet_setup(&inbox->tasklet, rxe_inbox_run);
-}
-
-/* Leaves @skb with the caller if @limit bytes are waiting. Call with bottom halves off. */
-bool rxe_inbox_add(struct rxe_inbox *inbox, struct sk_buff *skb, unsigned int limit)
-{
-	bool fits, first;
-
-	spin_lock(&inbox->queue.lock);
-	first = skb_queue_empty(&inbox->queue);
-	fits = inbox->bytes < limit;
-	if (fits) {
-		inbox->bytes += skb->truesize;
-		__skb_queue_tail(&inbox->queue, skb);
-	}
-	spin_unlock(&inbox->queue.lock);
-	if (first)
-		tasklet_schedule(&inbox->tasklet);
-	return fits;
-}
-
-/* Returns once what is waiting has been delivered. */
-void rxe_inbox_drain(struct rxe_inbox *inbox)
-{
-	tasklet_kill(&inbox->tasklet);
-}
-
-/* Returns whether it has delivered @skb. */
-static bool rxe_inbox_bypass(struct rxe_inbox *inbox, struct sk_buff *skb)
-{
-	unsigned int bypasses = READ_ONCE(inbox->bypasses);
-	const struct rxe_address *address;
+	const struct rxe_address *address = rxe_addressee(skb);
 	struct rxe_datagram datagram;
 
-	if (!bypasses || skb->len > RXE_BYPASS_MAX_SIZE || skb_is_gso(skb))
-		return false;
-	/* A tc action can turn a packet round before its sender has returned. */
-	if (!skb_queue_empty_lockless(&inbox->queue) || rxe_tx_is_sending())
-		return false;
-	address = rxe_arrived_for(skb);
 	if (!address || !pskb_may_pull(skb, skb->len))
 		return false;
-
-	WRITE_ONCE(inbox->bypasses, bypasses - 1);
 	datagram = (struct rxe_datagram) {
 		.network = skb_network_header(skb),
 		.data = skb->data,
@@ -233,33 +172,10 @@ static bool rxe_inbox_bypass(struct rxe_inbox *inbox, struct sk_buff *skb)
 	return true;
 }
 
-/* Consumes @skb. Call under RCU, with bottom halves off. */
-void rxe_rx_from_network(struct sk_buff *skb, const struct net *net)
-{
-	struct rxe_inbox *inbox = this_cpu_ptr(&rxe_network_inbox);
-	const struct rxe_address *address;
-
-	*rxe_arrival(skb) = (struct rxe_arrival) { .net = net, .ifindex = skb->dev->ifindex };
-	skb_orphan(skb);
-	skb_dst_drop(skb);
-	nf_reset_ct(skb);
-	skb->dev = NULL;
-	if (rxe_inbox_bypass(inbox, skb) || rxe_inbox_add(inbox, skb, RXE_NETWORK_INBOX_LIMIT))
-		return;
-
-	address = rxe_arrived_for(skb);
-	if (address)
-		rxe_rx_refuse(address->dev, RXE_COUNT_drop_backlog, RXE_REASON_backlog_full);
-	kfree_skb_reason(skb, SKB_DROP_REASON_CPU_BACKLOG);
-}
-
 void rxe_rx_exit(void)
 {
 	int cpu;
 
-	/* A tasklet moves when its CPU goes offline, so it may be using another's batch. */
-	for_each_possible_cpu(cpu)
-		rxe_inbox_drain(per_cpu_ptr(&rxe_network_inbox, cpu));
 	for_each_possible_cpu(cpu)
 		kvfree(per_cpu(rxe_batch, cpu));
 }
@@ -268,8 +184,6 @@ int rxe_rx_init(void)
 {
 	int cpu;
 
-	for_each_possible_cpu(cpu)
-		rxe_inbox_init(per_cpu_ptr(&rxe_network_inbox, cpu));
 	for_each_possible_cpu(cpu) {
 		struct rxe_batch *batch;
 

@@ -1,35 +1,54 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * UDP port 4791, in each namespace that has a link.
+ * UDP port 4791, in each namespace that has a link or one of its addresses.
  *
  * Sockets hold the port and make GRO merge its datagrams, but packets are taken
  * just before UDP, by a hook at the end of the input chain. A tunnel socket would
  * have bursts split up first, and a plain one is a single lock for all CPUs.
- * The firewall and IPsec policy apply as they do to any socket. Connection
- * tracking may not get to confirm a flow, but RoCE has no replies for it to match.
+ * The firewall, connection tracking and IPsec policy apply as they do to any socket.
  */
 #include <linux/netfilter.h>
 #include <linux/netfilter_ipv4.h>
 #include <linux/netfilter_ipv6.h>
 #include <linux/wait_bit.h>
+#include <net/ip.h>
+#include <net/netfilter/nf_conntrack.h>
 #include <net/netns/generic.h>
 #include <net/xfrm.h>
 
 #include "rxe.h"
 
 struct rxe_port {
+	struct sock __rcu *sk;	/* of `ipv4` */
 	struct socket *ipv4;
 	struct socket *ipv6;	/* NULL if the kernel runs without IPv6 */
-	unsigned int links;
+	unsigned int users;
 };
 
 static unsigned int rxe_port_id;
 static DEFINE_MUTEX(rxe_ports_lock);
 
+/*
+ * Conntrack's own hook has our priority, and runs after ours if it came first. A flow
+ * that is never confirmed would take every packet through the NAT rules.
+ */
+static unsigned int rxe_confirm_flow(struct sk_buff *skb)
+{
+#if IS_ENABLED(CONFIG_NF_CONNTRACK)
+	const struct nf_conn *flow = (const struct nf_conn *)skb_nfct(skb);
+
+	if (flow && !nf_ct_is_confirmed(flow))
+		return rxe_conntrack_confirm(skb);
+#endif
+	return NF_ACCEPT;
+}
+
+/* In a VRF, skb->dev is the VRF's device, and @slave is the interface that the packet came by. */
 static unsigned int rxe_take_if_ours(struct sk_buff *skb, const struct nf_hook_state *state,
-				     unsigned int ip_size, unsigned short family)
+				     unsigned int ip_size, unsigned short family, int slave)
 {
 	const struct udphdr *udp;
+	unsigned int verdict;
 
 	if (!pskb_may_pull(skb, ip_size + sizeof(*udp)))
 		return NF_ACCEPT;
@@ -38,26 +57,41 @@ static unsigned int rxe_take_if_ours(struct sk_buff *skb, const struct nf_hook_s
 		return NF_ACCEPT;
 	if (!xfrm_policy_check(NULL, XFRM_POLICY_IN, skb, family))
 		return NF_DROP;
+	verdict = rxe_confirm_flow(skb);
+	if (verdict != NF_ACCEPT)
+		return verdict;
 
+	*rxe_arrival(skb) = (struct rxe_arrival) {
+		.network = rxe_network(state->net),
+		.ifindex = slave ?: skb->dev->ifindex,
+	};
+	skb_orphan(skb);
+	skb_dst_drop(skb);
+	nf_reset_ct(skb);
+	skb->dev = NULL;
 	/* The ICRC covers all that the UDP checksum does, and the UDP length too. */
 	__skb_pull(skb, ip_size + sizeof(*udp));
-	if (likely(in_softirq())) {
-		rxe_rx_from_network(skb, state->net);
-		return NF_STOLEN;
-	}
+
 	/* Older kernels have bottom halves on when NFQUEUE hands a packet back. */
-	local_bh_disable();
-	rxe_rx_from_network(skb, state->net);
-	local_bh_enable();
+	if (likely(in_softirq())) {
+		rxe_inbox_from_network(skb);
+	} else {
+		local_bh_disable();
+		rxe_inbox_from_network(skb);
+		local_bh_enable();
+	}
 	return NF_STOLEN;
 }
 
+/* RoCEv2 has no IPv4 options. */
 static unsigned int rxe_ipv4_hook(void *unused, struct sk_buff *skb,
 				  const struct nf_hook_state *state)
 {
-	if (!rxe_is_plain_udp(ip_hdr(skb)))
+	const struct iphdr *ip = ip_hdr(skb);
+
+	if (ip->protocol != IPPROTO_UDP || ip->ihl != sizeof(*ip) / 4)
 		return NF_ACCEPT;
-	return rxe_take_if_ours(skb, state, sizeof(struct iphdr), AF_INET);
+	return rxe_take_if_ours(skb, state, sizeof(*ip), AF_INET, inet_sdif(skb));
 }
 
 /* RoCEv2 has no extension headers. */
@@ -66,16 +100,11 @@ static unsigned int rxe_ipv6_hook(void *unused, struct sk_buff *skb,
 {
 	if (ipv6_hdr(skb)->nexthdr != IPPROTO_UDP)
 		return NF_ACCEPT;
-	return rxe_take_if_ours(skb, state, sizeof(struct ipv6hdr), AF_INET6);
+	return rxe_take_if_ours(skb, state, sizeof(struct ipv6hdr), AF_INET6, inet6_sdif(skb));
 }
 
 static const struct nf_hook_ops rxe_hooks[] = {
 	{
-		.hook = rxe_input_route_hook,
-		.pf = NFPROTO_IPV4,
-		.hooknum = NF_INET_PRE_ROUTING,
-		.priority = NF_IP_PRI_LAST,
-	}, {
 		.hook = rxe_ipv4_hook,
 		.pf = NFPROTO_IPV4,
 		.hooknum = NF_INET_LOCAL_IN,
@@ -88,7 +117,7 @@ static const struct nf_hook_ops rxe_hooks[] = {
 	},
 };
 
-static int rxe_socket_open(struct net *net, u8 family, struct socket **socket)
+static int rxe_bind(struct net *net, u8 family, struct socket **socket)
 {
 	struct udp_port_cfg config = {
 		.family = family,
@@ -121,10 +150,10 @@ static int rxe_port_open(struct net *net, struct rxe_port *port)
 {
 	int err;
 
-	err = rxe_socket_open(net, AF_INET, &port->ipv4);
+	err = rxe_bind(net, AF_INET, &port->ipv4);
 	if (err)
 		return err;
-	err = rxe_socket_open(net, AF_INET6, &port->ipv6);
+	err = rxe_bind(net, AF_INET6, &port->ipv6);
 	if (!err || err == -EAFNOSUPPORT)
 		err = nf_register_net_hooks(net, rxe_hooks, ARRAY_SIZE(rxe_hooks));
 	if (err)
@@ -132,51 +161,54 @@ static int rxe_port_open(struct net *net, struct rxe_port *port)
 	return err;
 }
 
-int rxe_net_attach(struct rxe_dev *dev, struct net *net)
+/* Sleeps. Opens the port for its first user. */
+int rxe_udp_port_get(struct net *net)
 {
 	struct rxe_port *port = net_generic(net, rxe_port_id);
 	int err = 0;
 
 	mutex_lock(&rxe_ports_lock);
-	if (!port->links)
+	if (!port->users)
 		err = rxe_port_open(net, port);
 	if (!err) {
-		WRITE_ONCE(port->links, port->links + 1);
-		dev->net = net;
+		rcu_assign_pointer(port->sk, port->ipv4->sk);
+		WRITE_ONCE(port->users, port->users + 1);
 	}
 	mutex_unlock(&rxe_ports_lock);
 	return err;
 }
 
-/* The core has removed the device's GIDs, so no new packet finds it. */
-void rxe_net_detach(struct rxe_dev *dev)
+void rxe_udp_port_put(struct net *net)
 {
-	struct rxe_port *port;
-
-	if (!dev->net)
-		return;
-	port = net_generic(dev->net, rxe_port_id);
+	struct rxe_port *port = net_generic(net, rxe_port_id);
 
 	mutex_lock(&rxe_ports_lock);
-	if (port->links == 1) {
-		nf_unregister_net_hooks(dev->net, rxe_hooks, ARRAY_SIZE(rxe_hooks));
+	if (port->users == 1) {
+		nf_unregister_net_hooks(net, rxe_hooks, ARRAY_SIZE(rxe_hooks));
+		RCU_INIT_POINTER(port->sk, NULL);
 		rxe_sockets_close(port);
 	}
-	WRITE_ONCE(port->links, port->links - 1);
+	WRITE_ONCE(port->users, port->users - 1);
 	mutex_unlock(&rxe_ports_lock);
 	/* Orders the store above before the look for waiters. */
 	smp_mb();
-	wake_up_var(&port->links);
-
-	synchronize_net();
+	wake_up_var(&port->users);
 }
 
-/* A link goes some time after its netdev, and its sockets and routes need the namespace. */
+/* Call under RCU, which a bound UDP socket outlasts. Returns NULL if the port is closed. */
+struct sock *rxe_udp_port_socket(struct net *net)
+{
+	struct rxe_port *port = net_generic(net, rxe_port_id);
+
+	return rcu_dereference(port->sk);
+}
+
+/* A link and its addresses go some time after their netdev, and the port needs the namespace. */
 static void __net_exit rxe_namespace_exit(struct net *net)
 {
 	struct rxe_port *port = net_generic(net, rxe_port_id);
 
-	wait_var_event(&port->links, !READ_ONCE(port->links));
+	wait_var_event(&port->users, !READ_ONCE(port->users));
 }
 
 static struct pernet_operations rxe_namespace_ops = {
@@ -195,16 +227,13 @@ int rxe_net_init(void)
 	err = rxe_rx_init();
 	if (err)
 		goto exit_tx;
-	err = rxe_input_routes_init();
-	if (err)
-		goto exit_rx;
+	rxe_local_init();
+	rxe_inboxes_init();
 	err = register_pernet_subsys(&rxe_namespace_ops);
 	if (err)
-		goto exit_routes;
+		goto exit_rx;
 	return 0;
 
-exit_routes:
-	rxe_input_routes_exit();
 exit_rx:
 	rxe_rx_exit();
 exit_tx:
@@ -215,7 +244,7 @@ exit_tx:
 void rxe_net_exit(void)
 {
 	unregister_pernet_subsys(&rxe_namespace_ops);
-	rxe_input_routes_exit();
+	rxe_inboxes_exit();
 	rxe_rx_exit();
 	rxe_tx_exit();
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Regions of a process's own memory, pinned or paged on demand, and their re-registration. */
-#include <linux/ioport.h>
 #include <linux/scatterlist.h>
 
 #include "rxe.h"
@@ -18,20 +17,13 @@ static void rxe_unpin(void *owner)
 	kvfree(pinned);
 }
 
-static bool rxe_is_memory_of(struct scatterlist *sg, unsigned long kind)
-{
-	return region_intersects(sg_phys(sg), sg->length, IORESOURCE_MEM, kind) ==
-	       REGION_INTERSECTS;
-}
-
-static bool rxe_is_persistent(struct ib_umem *umem)
+static bool rxe_umem_is_persistent(struct ib_umem *umem)
 {
 	struct scatterlist *sg;
 	unsigned int i;
 
 	for_each_sgtable_sg(&umem->sgt_append.sgt, sg, i) {
-		if (!rxe_is_memory_of(sg, IORES_DESC_PERSISTENT_MEMORY) &&
-		    !rxe_is_memory_of(sg, IORES_DESC_PERSISTENT_MEMORY_LEGACY))
+		if (!rxe_is_persistent(sg_phys(sg), sg->length))
 			return false;
 		cond_resched();
 	}
@@ -65,7 +57,7 @@ static int rxe_pin(struct rxe_backing *backing, struct ib_device *ibdev, u64 sta
 			.kind = RXE_MEMORY_PAGES,
 			.page_shift = PAGE_SHIFT,
 			/* The search ends at the first page of ordinary memory. */
-			.persistent = rxe_is_persistent(umem),
+			.persistent = rxe_umem_is_persistent(umem),
 			.pages = pinned->pages,
 			.offset = offset_in_page(start),
 			.iova = iova,
@@ -81,7 +73,7 @@ static int rxe_back(struct rxe_backing *backing, struct ib_device *ibdev, u64 st
 		    u64 iova, int access)
 {
 	if (access & IB_ACCESS_ON_DEMAND)
-		return rxe_odp_back(backing, start, length, iova);
+		return rxe_odp_back(backing, start, length, iova, access);
 	return rxe_pin(backing, ibdev, start, length, iova, access);
 }
 
@@ -110,11 +102,17 @@ static struct ib_mr *rxe_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u6
 	return ibmr;
 }
 
-/* Pages that were pinned for reading may be shared, and must never be written. */
 static bool rxe_backing_suits(const struct rxe_mr *mr, int access)
 {
-	return !((access ^ mr->user.access) & IB_ACCESS_ON_DEMAND) &&
-	       (mr->user.writable || !ib_access_writable(access));
+	int changed = access ^ mr->user.access;
+
+	if (changed & IB_ACCESS_ON_DEMAND)
+		return false;
+	/* A mirror checks its pages for persistence only if it was made for that right. */
+	if ((access & IB_ACCESS_ON_DEMAND) && (changed & IB_ACCESS_FLUSH_PERSISTENT))
+		return false;
+	/* Pages that were pinned for reading may be shared, and must never be written. */
+	return mr->user.writable || !ib_access_writable(access);
 }
 
 static int rxe_change_rights(struct rxe_mr *mr, struct ib_pd *pd, int access)

@@ -131,10 +131,16 @@ static int rxe_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struc
 	if (err)
 		return err;
 
-	qp->fault = rxe_fault_create(&qp->lane);
-	if (!qp->fault)
+	qp->user = rxe_user_get(config.kernel);
+	if (!qp->user)
 		return -ENOMEM;
-	mutex_init(&qp->modify_lock);
+	config.account = &qp->user->account;
+	qp->fault = rxe_fault_create(&qp->lane);
+	if (!qp->fault) {
+		rxe_user_put(qp->user);
+		return -ENOMEM;
+	}
+	mutex_init(&qp->lock);
 	rxe_lane_init(&qp->lane, dev);
 	rxe_qp_events_init(qp);
 
@@ -144,6 +150,7 @@ static int rxe_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struc
 	if (err) {
 		rxe_destroy_rings(qp);
 		rxe_fault_abandon(qp->fault);
+		rxe_user_put(qp->user);
 		return err;
 	}
 
@@ -166,13 +173,17 @@ static void rxe_flush_if_evicted(struct rxe_qp *qp)
 {
 	static const struct rxe_qp_attributes error = { .state = RXE_QPS_ERROR };
 
-	if (qp->ib.uobject && mutex_is_locked(&qp->ib.device->unregistration_lock))
+	if (qp->ib.uobject && READ_ONCE(qp->lane.dev->evicting))
 		rxe_engine_qp_modify(qp->lane.engine, &error, RXE_QP_STATE);
 }
 
 static int rxe_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	struct rxe_qp *qp = to_rxe_qp(ibqp);
+
+	mutex_lock(&qp->lock);
+	qp->destroyed = true;
+	mutex_unlock(&qp->lock);
 
 	rxe_flush_if_evicted(qp);
 	rxe_engine_qp_stop(qp->lane.engine);
@@ -183,7 +194,7 @@ static int rxe_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 
 	rxe_engine_qp_destroy(qp->lane.engine);
 	rxe_destroy_rings(qp);
-	mutex_destroy(&qp->modify_lock);
+	rxe_user_put(qp->user);
 	return 0;
 }
 
@@ -216,19 +227,33 @@ static int rxe_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	if (mask & ~IB_QP_ATTR_STANDARD_BITS)
 		return -EOPNOTSUPP;
 	if (mask & IB_QP_AV) {
-		err = rxe_path_from_ah(qp->lane.dev, &attr->ah_attr, &wanted.path);
+		err = rxe_path_from_ah(&attr->ah_attr, &wanted.path);
 		if (err)
 			return err;
 	}
 
-	mutex_lock(&qp->modify_lock);
+	mutex_lock(&qp->lock);
 	err = rxe_engine_qp_modify(qp->lane.engine, &wanted, mask);
 	if (!err && (mask & IB_QP_AV)) {
 		qp->ah_attr = attr->ah_attr;
 		qp->ah_attr.grh.sgid_attr = NULL;	/* the copy holds no reference */
 	}
-	mutex_unlock(&qp->modify_lock);
+	mutex_unlock(&qp->lock);
 	return err;
+}
+
+/*
+ * Older cores take a QP off the list of `rdma resource` only after destroying it,
+ * and keep its memory until each reader is done. Such a reader sees it as reset.
+ */
+static void rxe_query_engine(struct rxe_qp *qp, struct rxe_qp_attributes *attributes,
+			     struct rxe_qp_status *status)
+{
+	lockdep_assert_held(&qp->lock);
+	*attributes = (struct rxe_qp_attributes) {};
+	*status = (struct rxe_qp_status) {};
+	if (!qp->destroyed)
+		rxe_engine_qp_query(qp->lane.engine, attributes, status);
 }
 
 static int rxe_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
@@ -238,8 +263,8 @@ static int rxe_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	struct rxe_qp_attributes now;
 	struct rxe_qp_status status;
 
-	mutex_lock(&qp->modify_lock);
-	rxe_engine_qp_query(qp->lane.engine, &now, &status);
+	mutex_lock(&qp->lock);
+	rxe_query_engine(qp, &now, &status);
 	*attr = (struct ib_qp_attr) {
 		.qp_state = now.state,
 		.cur_qp_state = now.state,
@@ -263,7 +288,7 @@ static int rxe_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		.ah_attr = qp->ah_attr,
 		.cap = qp->cap,
 	};
-	mutex_unlock(&qp->modify_lock);
+	mutex_unlock(&qp->lock);
 
 	*init = (struct ib_qp_init_attr) {
 		.event_handler = ibqp->event_handler,
@@ -284,18 +309,22 @@ static int rxe_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 static int rxe_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp)
 {
 	struct nlattr *table = nla_nest_start(msg, RDMA_NLDEV_ATTR_DRIVER);
+	struct rxe_qp *qp = to_rxe_qp(ibqp);
 	struct rxe_qp_attributes now;
 	struct rxe_qp_status status;
 
 	if (!table)
 		return -EMSGSIZE;
-	rxe_engine_qp_query(to_rxe_qp(ibqp)->lane.engine, &now, &status);
+	mutex_lock(&qp->lock);
+	rxe_query_engine(qp, &now, &status);
+	mutex_unlock(&qp->lock);
 
 	if (rdma_nl_put_driver_u32(msg, "next_psn", now.send_psn) ||
 	    rdma_nl_put_driver_u32(msg, "unacked_psn", status.unacknowledged_psn) ||
 	    rdma_nl_put_driver_u32(msg, "expected_psn", now.receive_psn) ||
 	    rdma_nl_put_driver_u32(msg, "window", status.window) ||
 	    rdma_nl_put_driver_u64(msg, "rtt_ns", status.round_trip_ns) ||
+	    rdma_nl_put_driver_string(msg, "packets", status.offloads ? "offloaded" : "standard") ||
 	    (status.last_failure &&
 	     rdma_nl_put_driver_string(msg, "last_failure",
 				       rxe_engine_reason_text(status.last_failure)))) {

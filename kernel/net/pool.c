@@ -2,7 +2,7 @@
 /* Reusing pages saves the allocator's work and its zeroing, and keeps them in the cache. */
 #include <linux/sizes.h>
 
-#include "net_pool.h"
+#include "pool.h"
 
 #define RXE_POOL_GFP (GFP_ATOMIC | __GFP_COMP | __GFP_NOWARN)
 

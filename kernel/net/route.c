@@ -2,6 +2,7 @@
 /* Where a path leads: to this host, or out by a route that the lane keeps for the next burst. */
 #include <net/addrconf.h>
 #include <net/ip6_fib.h>
+#include <net/l3mdev.h>
 #include <net/route.h>
 
 #include "rxe.h"
@@ -40,17 +41,29 @@ static struct dst_entry *rxe_route6(struct net *net, const struct rxe_burst *bur
 	if (IS_ERR(dst))
 		return NULL;
 	/* GID 0 exists even if the interface lacks that address, and then no answer could come. */
-	if (!ipv6_chk_addr(net, &flow.saddr, NULL, 0)) {
+	if (!ipv6_chk_addr(net, &flow.saddr, dev_get_by_index_rcu(net, burst->path.interface), 0)) {
 		dst_release(dst);
 		return NULL;
 	}
 	return dst;
 }
 
-void rxe_route_forget(struct rxe_route_cache *cache)
+static void rxe_route_forget(struct rxe_route_cache *cache)
 {
 	dst_release(cache->dst);
 	cache->dst = NULL;
+	cache->own_device = false;
+	cache->route = RXE_ROUTE_NONE;
+}
+
+/* Lets go of all that a lane holds of a namespace. */
+void rxe_route_release(struct rxe_lane *lane)
+{
+	rxe_route_forget(&lane->route);
+	rxe_socket_close(&lane->socket);
+	if (lane->route.net)
+		put_net(lane->route.net);
+	lane->route.net = NULL;
 }
 
 static bool rxe_route_is_cached(const struct rxe_route_cache *cache, const struct rxe_burst *burst)
@@ -61,8 +74,8 @@ static bool rxe_route_is_cached(const struct rxe_route_cache *cache, const struc
 	       cache->source_port == burst->source_port &&
 	       ipv6_addr_equal(rxe_in6(was->destination), rxe_in6(is->destination)) &&
 	       ipv6_addr_equal(rxe_in6(was->source), rxe_in6(is->source)) &&
-	       was->interface == is->interface && was->flow_label == is->flow_label &&
-	       was->traffic_class == is->traffic_class &&
+	       was->network == is->network && was->interface == is->interface &&
+	       was->flow_label == is->flow_label && was->traffic_class == is->traffic_class &&
 	       (cache->dst ? dst_check(cache->dst, cache->cookie) != NULL : cache->own_device);
 }
 
@@ -95,11 +108,54 @@ static noinline void rxe_route_measure(struct rxe_route_cache *cache)
 	rcu_read_unlock();
 }
 
-static noinline void rxe_route_refresh(struct rxe_lane *lane, const struct rxe_burst *burst)
+/* Returns false if the path's source address has gone, or its namespace is going. */
+static bool rxe_route_enter_namespace(struct rxe_lane *lane, const struct rxe_path *path)
+{
+	const struct rxe_address *source;
+
+	source = rxe_address_find(path->network, rxe_in6(path->source), path->interface);
+	if (!source)
+		return false;
+	if (lane->route.net != source->net) {
+		rxe_route_release(lane);
+		lane->route.net = maybe_get_net(source->net);
+	}
+	return lane->route.net;
+}
+
+static bool rxe_is_local_route(const struct dst_entry *dst)
+{
+	return (dst->dev->flags & IFF_LOOPBACK) || netif_is_l3_master(dst->dev);
+}
+
+static void rxe_route_find(struct rxe_lane *lane, const struct rxe_burst *burst)
 {
 	const struct in6_addr *destination = rxe_in6(burst->path.destination);
 	struct rxe_route_cache *cache = &lane->route;
+	int ifindex = burst->path.interface;
 	const struct rxe_address *owner;
+
+	owner = rxe_address_find(burst->path.network, destination, ifindex);
+	if (owner && !ipv6_addr_equal(&owner->gid, destination))
+		owner = NULL;	/* multicast, which the IP layer both sends and loops back */
+	cache->own_device = owner && owner->dev == lane->dev;
+
+	/* Another of our devices is reached directly, unless routing rules say otherwise. */
+	if (owner)
+		ifindex = l3mdev_master_ifindex_by_index(cache->net, ifindex);
+	if (!cache->own_device)
+		rxe_route_look_up(cache, cache->net, burst, ifindex);
+	if (owner && (!cache->dst || rxe_is_local_route(cache->dst)))
+		cache->route = RXE_ROUTE_LOCAL;
+	else if (cache->dst && (lane->socket.sk || !rxe_socket_open(&lane->socket, cache->net)))
+		cache->route = RXE_ROUTE_NETWORK;
+	else
+		rxe_route_forget(cache);
+}
+
+static noinline void rxe_route_refresh(struct rxe_lane *lane, const struct rxe_burst *burst)
+{
+	struct rxe_route_cache *cache = &lane->route;
 
 	rxe_route_forget(cache);
 	cache->path = burst->path;
@@ -108,18 +164,8 @@ static noinline void rxe_route_refresh(struct rxe_lane *lane, const struct rxe_b
 	cache->address_changes = smp_load_acquire(&rxe_address_changes);
 
 	rcu_read_lock();
-	owner = rxe_address_find(lane->dev->net, destination, burst->path.interface);
-	if (owner && !ipv6_addr_equal(&owner->gid, destination))
-		owner = NULL;	/* multicast, which the IP layer both sends and loops back */
-	cache->own_device = owner && owner->dev == lane->dev;
-
-	/* Another of our devices is reached directly, unless routing rules say otherwise. */
-	if (!cache->own_device)
-		rxe_route_look_up(cache, lane->dev->net, burst, owner ? 0 : burst->path.interface);
-	if (owner && (!cache->dst || cache->dst->dev->flags & IFF_LOOPBACK))
-		cache->route = RXE_ROUTE_LOCAL;
-	else
-		cache->route = cache->dst ? RXE_ROUTE_NETWORK : RXE_ROUTE_NONE;
+	if (rxe_route_enter_namespace(lane, &burst->path))
+		rxe_route_find(lane, burst);
 	rcu_read_unlock();
 	rxe_route_measure(cache);
 }

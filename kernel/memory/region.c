@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* What every memory region has in common, and the simplest kind: all of the kernel's memory. */
+#include <linux/ioport.h>
+
 #include "rxe.h"
 
 RXE_SAME(RXE_ACCESS_LOCAL_WRITE, IB_ACCESS_LOCAL_WRITE);
@@ -15,6 +17,14 @@ RXE_SAME(RXE_ACCESS_FLUSH_PERSISTENT, IB_ACCESS_FLUSH_PERSISTENT);
 u32 rxe_region_access(int access)
 {
 	return access & ~(IB_ACCESS_ON_DEMAND | IB_ACCESS_HUGETLB | IB_ACCESS_OPTIONAL);
+}
+
+bool rxe_is_persistent(phys_addr_t start, size_t size)
+{
+	return region_intersects(start, size, IORESOURCE_MEM,
+				 IORES_DESC_PERSISTENT_MEMORY) == REGION_INTERSECTS ||
+	       region_intersects(start, size, IORESOURCE_MEM,
+				 IORES_DESC_PERSISTENT_MEMORY_LEGACY) == REGION_INTERSECTS;
 }
 
 void rxe_backing_release(const struct rxe_backing *backing)

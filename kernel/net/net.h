@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The data path: UDP port 4791, the addresses that we own, and packets in and out. */
+#ifndef RXE_NET_H
+#define RXE_NET_H
+
+#include <linux/interrupt.h>
+#include <linux/ip.h>
+#include <linux/skbuff.h>
+#include <rdma/ib_verbs.h>
+
+#include "../../core-cpp/abi/host.h"
+
+/* A bound on the packets that wait in the inboxes of one CPU. */
+struct rxe_budget {
+	atomic_t bytes;
+	unsigned int limit;
+	struct list_head waiters;
+};
+
+/* A lane's place in the queue for a budget. */
+struct rxe_budget_waiter {
+	struct rxe_budget *budget;	/* NULL unless it waits or has been admitted */
+	struct list_head node;
+	bool admitted;
+};
+
+/* Received packets on their way to the engine. */
+struct rxe_inbox {
+	struct sk_buff_head queue;
+	struct rxe_budget *budget;	/* that `bytes` are charged to; NULL while it is empty */
+	unsigned int bytes;
+	unsigned int bypasses;		/* how many more packets may skip the queue */
+	struct tasklet_struct tasklet;
+};
+
+/* What is kept of a packet's arrival, in skb->cb. Its device may go while it waits. */
+struct rxe_arrival {
+	u32 network;
+	int ifindex;
+	bool local;
+};
+
+#define rxe_arrival(skb) ((struct rxe_arrival *)(skb)->cb)
+
+/* One entry of a device's GID table, to be used under RCU. */
+struct rxe_address {
+	struct hlist_node by_gid;
+	struct hlist_node by_interface;
+	struct in6_addr gid;
+	struct rxe_dev *dev;
+	struct net *net;	/* its interface's, which need not be the link's */
+	u32 network;
+	int ifindex;
+	u16 vlan;
+	struct rcu_head rcu;
+};
+
+/* The last route that a lane used, and the path that it is for. */
+struct rxe_route_cache {
+	struct net *net;	/* held, because the route and the lane's socket need it */
+	struct dst_entry *dst;
+	u32 cookie;
+	unsigned int address_changes;
+	u16 source_port;
+	bool own_device;	/* the destination is the lane's own, and needs no dst */
+	enum rxe_route route;
+	/* A path's MTU can rise again unannounced, so these are read anew at each clock tick. */
+	unsigned long measured_at;
+	unsigned int max_packet;	/* UDP payload */
+	unsigned int link_headroom;
+	struct rxe_path path;
+};
+
+/* What a lane's packets belong to while they are below the stack. An idle lane has none. */
+struct rxe_socket {
+	struct sock *sk;
+	void (*usual_write_space)(struct sock *sk);
+	u64 blocked_at;
+	unsigned int cpu;	/* by which XPS picks the flow's transmit queue */
+};
+
+/* address.c */
+int rxe_add_gid(const struct ib_gid_attr *attr, void **context);
+int rxe_del_gid(const struct ib_gid_attr *attr, void **context);
+void rxe_wait_until_unowned(const struct net_device *netdev);
+int rxe_path_from_ah(const struct rdma_ah_attr *ah, struct rxe_path *path);
+const struct rxe_address *rxe_address_find(u32 network, const struct in6_addr *gid, int ifindex);
+const struct rxe_address *rxe_addressee(const struct sk_buff *skb);
+/* Rises whenever an address comes or goes. */
+extern unsigned int rxe_address_changes;
+
+/* budget.c */
+void rxe_budget_init(struct rxe_budget *budget, unsigned int limit);
+void rxe_budget_release(struct rxe_budget *budget, unsigned int bytes);
+void rxe_budget_await(struct rxe_budget *budget, struct rxe_lane *lane);
+void rxe_budget_leave(struct rxe_lane *lane);
+
+static inline bool rxe_budget_is_spent(const struct rxe_budget *budget)
+{
+	return atomic_read(&budget->bytes) >= budget->limit;
+}
+
+/* inbox.c */
+void rxe_inboxes_init(void);
+void rxe_inboxes_exit(void);
+void rxe_inbox_init(struct rxe_inbox *inbox);
+void rxe_inbox_add(struct rxe_inbox *inbox, struct sk_buff *skb, struct rxe_budget *budget);
+void rxe_inbox_drain(struct rxe_inbox *inbox);
+void rxe_inbox_from_network(struct sk_buff *skb);
+
+/* local.c */
+void rxe_local_init(void);
+unsigned int rxe_local_room(struct rxe_lane *lane);
+void rxe_local_await_room(struct rxe_lane *lane);
+void rxe_local_send(struct rxe_lane *lane, const struct rxe_path *path, struct sk_buff *skb);
+
+/* port.c */
+int rxe_net_init(void);
+void rxe_net_exit(void);
+int rxe_udp_port_get(struct net *net);
+void rxe_udp_port_put(struct net *net);
+struct sock *rxe_udp_port_socket(struct net *net);
+
+/* route.c */
+void rxe_route_update(struct rxe_lane *lane, const struct rxe_burst *burst);
+void rxe_route_release(struct rxe_lane *lane);
+
+/* rx.c */
+int rxe_rx_init(void);
+void rxe_rx_exit(void);
+void rxe_rx_deliver(struct sk_buff_head *arrived);
+bool rxe_rx_deliver_one(struct sk_buff *skb);
+void rxe_rx_refuse(struct rxe_dev *dev, enum rxe_counter counter, enum rxe_reason reason);
+
+/* socket.c */
+int rxe_socket_open(struct rxe_socket *socket, struct net *net);
+void rxe_socket_close(struct rxe_socket *socket);
+bool rxe_socket_is_busy(const struct rxe_socket *socket);
+unsigned int rxe_socket_room(const struct rxe_socket *socket);
+void rxe_socket_await_room(struct rxe_lane *lane);
+void rxe_socket_own(const struct rxe_socket *socket, struct sk_buff *skb);
+
+/* tx.c */
+bool rxe_tx_is_sending(void);
+int rxe_tx_init(void);
+void rxe_tx_exit(void);
+
+static inline const struct in6_addr *rxe_in6(const u8 *gid)
+{
+	return (const struct in6_addr *)gid;
+}
+
+/* A namespace's number in a path. It outlasts the namespace, which a pointer would not. */
+static inline u32 rxe_network(const struct net *net)
+{
+	return net->net_cookie;
+}
+
+#endif /* RXE_NET_H */
