@@ -9,9 +9,13 @@ from .root import guest_root
 
 PACKAGE = "linux-source-7.3"
 CONFIG = CHECKOUT / "tests/debug/kernel.config"
+CLIENTS_CONFIG = CHECKOUT / "tests/debug/clients.config"
+DEBUG_TREE = CACHE / "debug-kernel"
 SELFTESTS = BUILD / "selftests"
 # KASAN doubles a file's build time, and slows the guest. No object of the driver's reaches these.
 UNCHECKED = "arch/% fs/% kernel/bpf/% kernel/events/% kernel/trace/% drivers/pci/% drivers/tty/%"
+# SMB Direct does handle them.
+CHECKED_ANYWAY = "fs/smb/%"
 UNPACK = f"""
 cd /tmp
 apt-get download {PACKAGE}
@@ -44,27 +48,63 @@ def copy_selftests() -> None:
         )
 
 
+def make_debug_kernel(title: str, *arguments: str) -> None:
+    source = source_tree()
+    # In the environment, so that the kernel's own exceptions still apply.
+    command = [f"KASAN_SANITIZE=$(if $(filter {UNCHECKED},$(filter-out {CHECKED_ANYWAY},$(obj)/)),n)"]
+    command += ["make", f"-j{JOBS}", "-C", str(source), f"O={DEBUG_TREE}", *arguments]
+    step(title, guest_root().command(command, shared=[source, DEBUG_TREE]), DEBUG_TREE / "build.log")
+
+
+def configure(title: str, options: list[str]) -> set[str]:
+    """Configure the debug kernel with options, and return them with all that they bring."""
+    wanted = DEBUG_TREE / "wanted.config"
+    wanted.write_text("\n".join(options) + "\n")
+    make_debug_kernel(title, f"KCONFIG_ALLCONFIG={wanted}", "allnoconfig")
+    taken = set(read_list(DEBUG_TREE / ".config"))
+    if refused := sorted(set(options) - taken):
+        raise RigError(f"the debug kernel's configuration does not take {' '.join(refused)}")
+    return taken
+
+
+def debug_options() -> list[str]:
+    return read_list(CONFIG) + read_list(CLIENTS_CONFIG)
+
+
+def is_current(stamp: Path) -> bool:
+    try:
+        return read_list(stamp) == debug_options()
+    except FileNotFoundError:
+        return False
+
+
 def debug_tree() -> Path:
-    """The debug kernel's build tree, brought up to date with its configuration."""
-    tree = CACHE / "debug-kernel"
-    stamp = tree / "built-from"
-    wanted = read_list(CONFIG)
-    source = source_tree()  # modules are built against it too
-    with locked(tree):
-        if stamp.exists() and read_list(stamp) == wanted:
-            return tree
-        stamp.unlink(missing_ok=True)
-        tree.mkdir(exist_ok=True)
+    """The debug kernel's build tree, up to date but for the modules of clients.config."""
+    stamp, options = DEBUG_TREE / "built-from", debug_options()
+    source_tree()  # modules are built against it too
+    if is_current(stamp):  # asked without the lock, which the build of the clients holds for minutes
+        return DEBUG_TREE
+    with locked(DEBUG_TREE):
+        if is_current(stamp):
+            return DEBUG_TREE
+        DEBUG_TREE.mkdir(exist_ok=True)
+        for old in DEBUG_TREE.glob("*built-from"):
+            old.unlink()
+        basic = configure("configuring the debug kernel", read_list(CONFIG))
+        added = configure("configuring the debug kernel's RDMA clients", options) - basic
+        make_debug_kernel("building the debug kernel (once; a quarter of an hour on two cores)", "bzImage")
+        # An option that is emptied on the command line hides its module from the makefiles alone.
+        # The image and the headers still provide for it, so it can be built later.
+        hidden = sorted(option.removesuffix("m") for option in added if option.endswith("=m"))
+        make_debug_kernel("building the debug kernel's modules (once)", *hidden, "modules")
+        stamp.write_text("\n".join(options))
+    return DEBUG_TREE
 
-        def make(title: str, *goals: str) -> None:
-            # In the environment, so that the kernel's own exceptions still apply.
-            command = [f"KASAN_SANITIZE=$(if $(filter {UNCHECKED},$(obj)/),n)"]
-            command += ["make", f"-j{JOBS}", "-C", str(source), f"O={tree}", *goals]
-            step(title, guest_root().command(command, shared=[source, tree]), tree / "build.log")
 
-        make("configuring the debug kernel", f"KCONFIG_ALLCONFIG={CONFIG}", "allnoconfig")
-        if refused := sorted(set(wanted) - set(read_list(tree / ".config"))):
-            raise RigError(f"the debug kernel's configuration does not take {' '.join(refused)}")
-        make("building the debug kernel (once; a quarter of an hour on two cores)", "bzImage", "modules")
-        stamp.write_text("\n".join(wanted))
-    return tree
+def build_debug_clients() -> None:
+    """Add the modules of clients.config to the debug kernel. Its image stays as it is."""
+    stamp = debug_tree() / "clients-built-from"
+    with locked(DEBUG_TREE):
+        if not is_current(stamp):
+            make_debug_kernel("building the debug kernel's RDMA clients (once)", "modules")
+            stamp.write_text("\n".join(debug_options()))
