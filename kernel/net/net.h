@@ -120,6 +120,8 @@ void rxe_net_exit(void);
 int rxe_udp_port_get(struct net *net);
 void rxe_udp_port_put(struct net *net);
 struct sock *rxe_udp_port_socket(struct net *net);
+void rxe_namespace_hold(struct net *net);
+void rxe_namespace_release(struct net *net);
 
 /* route.c */
 void rxe_route_update(struct rxe_lane *lane, const struct rxe_burst *burst);

@@ -23,6 +23,8 @@ struct rxe_port {
 	struct socket *ipv4;
 	struct socket *ipv6;	/* NULL if the kernel runs without IPv6 */
 	unsigned int users;
+	bool has_been_open;
+	atomic_t lanes;		/* that have a route or a socket here */
 };
 
 static unsigned int rxe_port_id;
@@ -171,6 +173,7 @@ int rxe_udp_port_get(struct net *net)
 	if (!port->users)
 		err = rxe_port_open(net, port);
 	if (!err) {
+		port->has_been_open = true;
 		rcu_assign_pointer(port->sk, port->ipv4->sk);
 		WRITE_ONCE(port->users, port->users + 1);
 	}
@@ -203,12 +206,38 @@ struct sock *rxe_udp_port_socket(struct net *net)
 	return rcu_dereference(port->sk);
 }
 
-/* A link and its addresses go some time after their netdev, and the port needs the namespace. */
+/*
+ * For a lane that has found an address of the namespace under RCU. Unlike get_net(),
+ * this lets the namespace be deleted, and only delays its freeing.
+ */
+void rxe_namespace_hold(struct net *net)
+{
+	struct rxe_port *port = net_generic(net, rxe_port_id);
+
+	atomic_inc(&port->lanes);
+}
+
+void rxe_namespace_release(struct net *net)
+{
+	struct rxe_port *port = net_generic(net, rxe_port_id);
+
+	if (atomic_dec_and_test(&port->lanes))
+		wake_up_var(&port->lanes);
+}
+
+/*
+ * A link and its addresses go some time after their netdev. A lane lets go when it
+ * next sends and finds its address gone, or when it comes to rest.
+ */
 static void __net_exit rxe_namespace_exit(struct net *net)
 {
 	struct rxe_port *port = net_generic(net, rxe_port_id);
 
 	wait_var_event(&port->users, !READ_ONCE(port->users));
+	if (!port->has_been_open)
+		return;
+	synchronize_net();
+	wait_var_event(&port->lanes, !atomic_read(&port->lanes));
 }
 
 static struct pernet_operations rxe_namespace_ops = {

@@ -62,7 +62,7 @@ void rxe_route_release(struct rxe_lane *lane)
 	rxe_route_forget(&lane->route);
 	rxe_socket_close(&lane->socket);
 	if (lane->route.net)
-		put_net(lane->route.net);
+		rxe_namespace_release(lane->route.net);
 	lane->route.net = NULL;
 }
 
@@ -108,19 +108,20 @@ static noinline void rxe_route_measure(struct rxe_route_cache *cache)
 	rcu_read_unlock();
 }
 
-/* Returns false if the path's source address has gone, or its namespace is going. */
+/* Returns false if the path's source address has gone. */
 static bool rxe_route_enter_namespace(struct rxe_lane *lane, const struct rxe_path *path)
 {
 	const struct rxe_address *source;
 
 	source = rxe_address_find(path->network, rxe_in6(path->source), path->interface);
+	if (source && source->net == lane->route.net)
+		return true;
+	rxe_route_release(lane);
 	if (!source)
 		return false;
-	if (lane->route.net != source->net) {
-		rxe_route_release(lane);
-		lane->route.net = maybe_get_net(source->net);
-	}
-	return lane->route.net;
+	rxe_namespace_hold(source->net);
+	lane->route.net = source->net;
+	return true;
 }
 
 static bool rxe_is_local_route(const struct dst_entry *dst)

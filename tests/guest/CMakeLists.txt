@@ -20,6 +20,7 @@ add_library(verbs_support STATIC
     support/connection.cpp
     support/control.cpp
     support/device.cpp
+    support/kernel_use.cpp
     support/owned.cpp
     support/queue_pair.cpp
     support/region.cpp
@@ -48,6 +49,7 @@ add_verbs_program(traffic
     programs/traffic/responder.cpp
     programs/traffic/side.cpp)
 add_verbs_program(costs programs/costs.cpp)
+add_verbs_program(waiting programs/waiting.cpp)
 add_verbs_program(lifetime programs/lifetime.cpp)
 target_link_libraries(lifetime PRIVATE rdmacm)
 

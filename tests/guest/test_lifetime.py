@@ -97,3 +97,11 @@ def test_rounds_of_connect_register_write_disconnect(pair, rounds):
     wait_until(lambda: [host.resources() for host in pair.hosts] == objects, "objects to go")
     # The allowance is for the slabs' own slack: 5,000 rounds that each leak 1 KiB exceed it.
     wait_until(lambda: memory.kernel_kibibytes() < kibibytes + 4096, "memory to return")
+
+
+def test_queue_pairs_come_and_go_while_they_are_listed(lab):
+    """Older RDMA cores list a QP until after it is destroyed."""
+    pair = lab.single()
+    lister = pair.client.start("sh -ec 'while :; do rdma -dd resource show qp >/dev/null || :; echo; done'")
+    while lister.output.count("\n") < 20:
+        tools.traffic(pair, "--qps 100 --size 1 --count 100")

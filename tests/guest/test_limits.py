@@ -19,7 +19,7 @@ from pyverbs.srq import SRQ, SrqAttr, SrqInitAttr
 
 from lab import tools
 from lab.packets import ROCE_PORT
-from lab.process import wait_until
+from lab.process import PATIENCE, wait_until
 
 CGROUPS = Path("/sys/fs/cgroup")
 MEBIBYTE = 1 << 20
@@ -97,3 +97,12 @@ def test_neither_a_user_nor_a_peer_can_write_to_the_kernel_log(two_namespaces, c
     context.query_port(1)
     tools.run_gtest(two_namespaces, "verbs_tests", "Ring.*:*Refusal.*")
     assert kernel_log.take() == []
+
+
+def test_stuck_page_faults_hold_up_no_other_process(one_device):
+    """The program fails unless the other process's fault is served, and then all of its own."""
+    assert "seconds" in tools.figures(one_device, "waiting faults", 1100, 3 * PATIENCE)
+
+
+def test_packets_between_local_queue_pairs_are_bounded(one_device):
+    assert tools.figures(one_device, "waiting local", 400, 3 * PATIENCE)["bytes"] < 64 * MEBIBYTE

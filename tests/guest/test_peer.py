@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""This guest against a second one, which runs the in-tree driver."""
+"""This guest against a second one, which runs the in-tree driver or an earlier release of ours."""
 
 import pytest
+from scapy.contrib.roce import BTH
+from scapy.layers.inet import IP, UDP
+from scapy.layers.inet6 import IPv6
 
-from lab import storage, tools
+from lab import packets, storage, tools
 
 pytestmark = pytest.mark.peer
 
@@ -25,6 +28,20 @@ def test_perftest(ends, family, command):
 @pytest.mark.parametrize("size", [1, 1027, 200001])
 def test_every_operation_with_odd_sizes(ends, family, size):
     tools.traffic(ends, f"--op all --size {size} --qps 2 --count 32", family)
+
+
+def test_every_packet_that_we_send_is_standard(guests, family):
+    with packets.Tap(guests.client) as tap:
+        for pair in (guests, guests.reversed()):
+            tools.traffic(pair, "--op all --size 9001 --count 7", family)
+        frames = tap.drain()
+    network = IPv6 if family == "ipv6" else IP
+    ours = [frame for frame in frames if frame[network].src == guests.client.address(family)]
+    assert len(ours) >= 45
+    assert {(frame[UDP].chksum, frame[BTH].resv7) for frame in ours} == {(0, 0)}
+    assert all(packets.icrc_is_right(frame) for frame in ours)
+    assert {frame[IP].tos if IP in frame else frame[IPv6].tc for frame in ours} == {0}, "none is ECN-capable"
+    assert sum(frame[BTH].opcode == packets.HELLO for frame in ours) <= 2 * 3
 
 
 def test_every_operation_under_loss(ends):

@@ -39,6 +39,8 @@ class TestSent:
         assert len(frames) >= 45
         assert max(len(frame.original) for frame in frames) <= 1514
         assert all(packets.icrc_is_right(frame) for frame in frames)
+        assert all((frame[UDP].chksum != 0) == (frame[BTH].resv7 == packets.OFFLOADED) for frame in frames)
+        assert frames[-1][BTH].resv7 == packets.OFFLOADED
 
     @pytest.mark.parametrize("size", [1, 2, 3, 4])
     def test_icrc_covers_the_padding_of_tiny_payloads(self, cable, size):
@@ -55,9 +57,9 @@ class TestSent:
         for frame in capture(cable, f"--size 3000 --count 1 {path}", "ipv6"):
             assert (frame[IPv6].tc & ~3, frame[IPv6].hlim, frame[IPv6].fl) == (104, 9, 74565)
 
-    def test_data_packets_are_ecn_capable(self, cable):
-        frames = capture(cable, "--size 3000 --count 1")
-        assert {f[IP].tos & 3 for f in frames if f[IP].src == cable.client.ipv4} == {ECT_0}
+    def test_data_packets_between_our_ends_are_ecn_capable(self, cable):
+        frames = capture(cable, "--size 3000 --count 3 --depth 1")
+        assert [f[IP].tos & 3 for f in frames if f[IP].src == cable.client.ipv4][-3:] == [ECT_0] * 3
 
     def test_source_port_spreads_queue_pairs(self, cable):
         frames = capture(cable, "--size 1 --qps 8 --count 16")

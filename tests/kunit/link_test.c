@@ -131,11 +131,22 @@ static void the_port_follows_its_netdev(struct kunit *test)
 	ib_unregister_device(&dev->ib);
 }
 
+static void a_nic_with_its_own_roce_is_recognised(struct kunit *test)
+{
+	struct rxe_dev *dev = add_link(test);
+
+	KUNIT_EXPECT_FALSE(test, rxe_has_hardware_roce(test->priv));
+	dev->ib.ops.driver_id = RDMA_DRIVER_MLX5;
+	KUNIT_EXPECT_TRUE(test, rxe_has_hardware_roce(test->priv));
+	ib_unregister_device(&dev->ib);
+}
+
 static struct kunit_case cases[] = {
 	KUNIT_CASE(an_unregistered_device_lets_go),
 	KUNIT_CASE(a_taken_name_leaves_nothing),
 	KUNIT_CASE_SLOW(a_deleted_link_lets_go),
 	KUNIT_CASE_SLOW(the_port_follows_its_netdev),
+	KUNIT_CASE_SLOW(a_nic_with_its_own_roce_is_recognised),
 	KUNIT_CASE_SLOW(a_link_goes_with_its_netdev),
 	{}
 };

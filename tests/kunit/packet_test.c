@@ -14,7 +14,8 @@
 #define PSN_MASK	0xffffff
 #define REGION_PAGES	32
 
-enum { WRITE_FIRST = 6, WRITE_MIDDLE = 7, WRITE_LAST = 8, WRITE_ONLY = 10 };
+enum { WRITE_FIRST = 6, WRITE_MIDDLE = 7, WRITE_LAST = 8, WRITE_ONLY = 10, HELLO = 0xc0 };
+#define OFFLOADED	BIT(24)	/* above the PSN */
 
 struct headers {
 	struct iphdr ip;
@@ -74,6 +75,8 @@ static u32 icrc_of(const u8 *packet, u32 size)
 	masked.ip.tos = 0xff;
 	masked.ip.ttl = 0xff;
 	masked.ip.check = (__force __sum16)0xffff;
+	if (ntohl(masked.psn) & OFFLOADED)
+		masked.ip.id = 0;
 	masked.udp.check = (__force __sum16)0xffff;
 	masked.qpn |= htonl(0xff000000);
 	crc = crc32_le(~0, (const u8 *)&ones, sizeof(ones));
@@ -132,7 +135,7 @@ static void write_and_check(struct kunit *test, struct rxe_test_connection *conn
 		u32 index = (ntohl(((struct headers *)skb->data)->psn) - *psn) & PSN_MASK;
 
 		check_network_headers(test, skb);
-		if (index < packets) {
+		if (index < packets && ((struct headers *)skb->data)->opcode != HELLO) {
 			check_write_packet(test, skb, index, data, length);
 			seen += index == seen;
 		}

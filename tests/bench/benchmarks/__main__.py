@@ -12,7 +12,7 @@ from pathlib import Path
 from lab.host import PROGRAMS
 from lab.network import Lab
 
-from . import links, meters, options, peer, scale
+from . import links, meters, options, peer
 from .report import Figure, Row, print_table
 
 # The clock leaps while the guest waits for its disk, so nothing may page in during a measurement.
@@ -54,7 +54,7 @@ def compare_on_links(chosen: argparse.Namespace) -> list[Row]:
         for name in names:
             if who == "tcp" and links.CASES[name].quantity == "message_rate":
                 continue
-            with Lab() as lab:
+            with Lab(links.CASES[name].realistic) as lab:
                 measured = measure_link(lab, name, who, chosen)
             print(f"{name}, {who}:", ", ".join(f"{op} {n or 0:.1f}" for op, n in measured.items()))
             for operation, figure in measured.items():
@@ -74,10 +74,10 @@ def main() -> int:
         if chosen.peer:
             print(f"{name}...")
             compared += peer.compare(name, chosen)
-        elif name in scale.CASES:
+        elif name in options.OWN_CASES:
             print(f"{name}...")
-            with Lab() as lab:
-                own += scale.CASES[name](lab)
+            with Lab(realistic=False) as lab:
+                own += options.OWN_CASES[name](lab)
     if not chosen.peer:
         compared = compare_on_links(chosen)
 

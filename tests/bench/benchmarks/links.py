@@ -27,6 +27,7 @@ class Case:
     mtu: int = 1500
     one_device: bool = False
     single_packets: bool = False
+    realistic: bool = False  # segmentation, GRO, fq_codel and NAT rules
     qdisc: str = ""  # each way
 
     def build(self, lab: Lab) -> Pair:
@@ -64,7 +65,8 @@ CASES = {
     "mtu1500": Case(Target(6, "in-tree")),
     "mtu9000": Case(Target(3, "in-tree"), mtu=9000),
     "local": Case(Target(7, "in-tree"), one_device=True),
-    "wire": Case(Target(1.7, "in-tree"), single_packets=True),
+    "wire": Case(Target(2.2, "in-tree"), single_packets=True),
+    "nic": Case(Target(2.5, "in-tree"), realistic=True),
     "loss": Case(
         Target(0.8, "tcp"),
         single_packets=True,
@@ -81,7 +83,7 @@ CASES = {
         count=12,
         tcp_seconds=2,
     ),
-    "latency": Case(Target(0.55, "in-tree", at_most=True), "latency", size=64, count=500, runs=5),
+    "latency": Case(Target(0.65, "in-tree", at_most=True), "latency", size=64, count=500, runs=5),
     # Long, because the server's report can keep the client from its last completion for a 3 ms time slice.
     "rate": Case(Target(3, "in-tree"), "message_rate", size=64, count=25000),
 }

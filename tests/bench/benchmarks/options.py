@@ -4,10 +4,11 @@
 import argparse
 from collections.abc import Callable, Collection
 
-from . import links, scale
+from . import links, scale, waiting
 
 CONTESTANTS = ("ours", "in-tree", "tcp")
-CASES = [*links.CASES, *scale.CASES]
+OWN_CASES = scale.CASES | waiting.CASES
+CASES = [*links.CASES, *OWN_CASES]
 
 DESCRIPTION = f"""\
 Measure this driver, the in-tree driver and TCP side by side in one guest, whose clock counts one
@@ -15,8 +16,9 @@ nanosecond for each instruction. Exits with 1 if a target is missed.
 
   links (the default): {" ".join(links.CASES)}
   scale (ours alone):  {" ".join(scale.CASES)}
+  waiting (likewise):  {" ".join(waiting.CASES)}
 
-"links" and "scale" name all of their cases, and "all" names both."""
+A group's name stands for all of its cases, and "all" for every case."""
 
 
 def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
@@ -68,7 +70,7 @@ def parse() -> argparse.Namespace:
     if chosen.wall_time and not chosen.peer:
         parser.error("--wall-time needs --peer")
     known = links.PEER_CASES if chosen.peer else CASES
-    groups = {"links": [*links.CASES], "scale": [*scale.CASES], "all": CASES}
+    groups = {"links": [*links.CASES], "scale": [*scale.CASES], "waiting": [*waiting.CASES], "all": CASES}
     if unknown := set(chosen.cases) - {*known, *groups}:
         parser.error(f"there is no case {min(unknown)}; choose from {' '.join(known)}")
     named = [case for name in chosen.cases or ["links"] for case in groups.get(name, [name])]

@@ -54,7 +54,7 @@ def compare(name: str, chosen: argparse.Namespace) -> Iterator[Row]:
 
     figures: dict[str, dict[str, list[Figure]]] = defaultdict(lambda: defaultdict(list))
     for driver in drivers:
-        with Lab() as lab:
+        with Lab(case.realistic) as lab:
             pair = (across_guests if chosen.wall_time else in_this_guest)(lab, case, driver)
             for operation in chosen.operations:
                 for way, ends in (("to", pair), ("from", pair.reversed())):

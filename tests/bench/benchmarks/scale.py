@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The cases that compare this driver with itself: WRITE, many objects, and congestion."""
 
-import json
 from collections.abc import Callable, Iterator
 
 from lab.host import Pair
 from lab.network import Lab
 from lab.process import Process
-from lab.tools import program
+from lab.tools import figures
 
 from . import meters
 from .links import SHAPER
@@ -20,11 +19,6 @@ SHAPED_MIB = 100e6 / 8 / meters.MIB
 
 def row(case: str, what: str, unit: str, ours: float, baseline: float, target: Target) -> Row:
     return Row(case, what, unit, {"ours": ours, target.baseline: baseline}, target)
-
-
-def costs(pair: Pair, what: str, count: int) -> dict[str, float]:
-    command = f"{program('costs')} {what} {count} {pair.client.device} {pair.server.device}"
-    return dict(json.loads(pair.client.run(command)))
 
 
 def write(lab: Lab) -> Iterator[Row]:
@@ -42,7 +36,7 @@ def qps(lab: Lab) -> Iterator[Row]:
 
 def idle(lab: Lab) -> Iterator[Row]:
     """Memory is all that the kernel and its RDMA core hold for a QP, less its rings and send copy."""
-    cost = costs(lab.pair(), "idle", 2500)
+    cost = figures(lab.pair(), "costs idle", 2500)
     limit = Target(1, "the limit", at_most=True)
     print(f"bytes of a QP without its rings' pages, of a ring's upkeep and of the send copy: {cost}")
     own = cost["whole"] - 2 * cost["ring"] - cost["send_copy"]
@@ -52,7 +46,7 @@ def idle(lab: Lab) -> Iterator[Row]:
 
 
 def lookup(pair: Pair, what: str, few: int, many: int) -> Row:
-    base, cost = (costs(pair, what, count)["nanoseconds"] for count in (few, many))
+    base, cost = (figures(pair, f"costs {what}", count)["nanoseconds"] for count in (few, many))
     target = Target(NO_MORE, f"with {few:,}", at_most=True)
     return row(what, f"among {many:,}", "ns/op", cost, base, target)
 
@@ -105,11 +99,11 @@ def ecn(lab: Lab) -> Iterator[Row]:
     """netem marks packets and drops none, so only the CNPs can slow the sender."""
     pair = lab.pair()
     pair.send_single_packets()
-    figures = []
+    speeds = []
     for marking in ("", "loss 2% ecn"):
         pair.client.set_qdisc(f"netem limit 100000 delay 2ms {marking}")
-        figures.append(meters.traffic(pair, "write", 65536, 200))
-    yield row("ecn", "2% marked", "MiB/s", figures[1], figures[0], Target(0.8, "unmarked", True))
+        speeds.append(meters.traffic(pair, "write", 65536, 200))
+    yield row("ecn", "2% marked", "MiB/s", speeds[1], speeds[0], Target(0.8, "unmarked", True))
 
 
 CASES: dict[str, Callable[[Lab], Iterator[Row]]] = {

@@ -188,10 +188,12 @@ struct PersistentFlush : Flush {
         EXPECT_TRUE(holds(Mapping(size, fd).bytes(page, length), seed));
     }
 
-    int fd = open("/dev/dax0.0", O_RDWR);
+    // A file system moves its blocks, so its files can be registered only on demand.
+    const std::string file = setting("RXE_DAX_FILE", "");
+    const unsigned access = full_access | flush_access | (file.empty() ? 0 : IBV_ACCESS_ON_DEMAND);
+    int fd = open(file.empty() ? "/dev/dax0.0" : file.c_str(), O_RDWR);
     Mapping memory{size, fd};
-    Owned<ibv_mr> mr =
-        own(ibv_reg_mr(far.pd(), memory.get(), size, full_access | flush_access), "ibv_reg_mr");
+    Owned<ibv_mr> mr = own(ibv_reg_mr(far.pd(), memory.get(), size, access), "ibv_reg_mr");
 };
 
 TEST_F(PersistentFlush, Range)
@@ -202,6 +204,16 @@ TEST_F(PersistentFlush, Range)
 TEST_F(PersistentFlush, WholeRegion)
 {
     write_and_flush(IBV_FLUSH_PERSISTENT | IBV_FLUSH_GLOBAL, IBV_FLUSH_MR);
+}
+
+TEST_F(PersistentFlush, OrdinaryMemoryCannotTakeThePlaceOfAFile)
+{
+    const Mapping ordinary{size};
+    EXPECT_EQ(refusal(ibv_reg_mr(far.pd(), ordinary.get(), size, access)), EINVAL);
+    ASSERT_EQ(mmap(memory.get(), size, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+              memory.get());
+    EXPECT_EQ(flush({memory.address(), mr->rkey}, length, IBV_FLUSH_PERSISTENT, IBV_FLUSH_RANGE),
+              IBV_WC_REM_ACCESS_ERR);
 }
 
 TEST_F(PersistentFlush, VisibilityOnly)

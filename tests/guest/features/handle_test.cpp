@@ -300,14 +300,5 @@ TEST_P(AhExMethod, ResponseThatCannotBeWritten)
     expect_refused(EFAULT);
 }
 
-// For a module loaded with ah_ex_core_method=0.
-using CoreMethodOff = AhEx;
-
-TEST_F(CoreMethodOff, OnlyTheDriverMethodRemains)
-{
-    EXPECT_EQ(create(RXE_METHOD_AH_EX_CREATE_CORE), EPROTONOSUPPORT);
-    EXPECT_EQ(create(RXE_METHOD_AH_EX_CREATE), 0);
-}
-
 } // namespace
 } // namespace verbs

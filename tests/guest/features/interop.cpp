@@ -129,6 +129,10 @@ void flush_and_commit(const Side& side)
     side.connect(end, remote_access | IBV_ACCESS_FLUSH_GLOBAL);
     const Remote head = side.exchange(log.remote());
     const Remote body{head.address + page, head.key};
+    if (side.requester) { // before the peer has shown which driver it runs
+        post_flush(end.qp, body, length, IBV_FLUSH_GLOBAL, IBV_FLUSH_RANGE);
+        require_success(end.cq.wait());
+    }
     for (uint64_t record = 1; record <= rounds; ++record) {
         if (side.requester) {
             fill(end.memory.bytes(0, length), record);

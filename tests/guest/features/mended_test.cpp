@@ -44,6 +44,14 @@ TEST_F(Mended, ListOfUnequalSges)
     expect_delivered(100, [&](ibv_qp_ex* qp) { ibv_wr_set_sge_list(qp, list.size(), list.data()); });
 }
 
+TEST_F(Mended, MisalignedAtomicFailsAsACompletion)
+{
+    EXPECT_EQ(client.execute({.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+                              .local = {client.memory.sge(0, 8)},
+                              .remote = server.memory.remote(4)}),
+              IBV_WC_REM_INV_REQ_ERR);
+}
+
 TEST_F(Mended, InlineData)
 {
     expect_delivered(40, [&](ibv_qp_ex* qp) { ibv_wr_set_inline_data(qp, data, 40); });

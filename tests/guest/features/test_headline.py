@@ -2,7 +2,6 @@
 """Windows, address handles, FLUSH and the AH_EX ioctl. These pass with either provider."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -82,14 +81,23 @@ def test_flush_writes_persistent_memory_back(two_namespaces, written_back, case,
     assert written_back() == size
 
 
-def test_parameter_turns_the_core_method_off(lab):
-    parameter = Path("/sys/module/rdma_rxe/parameters/ah_ex_core_method")
-    parameter.write_text("N")
-    try:
-        ends = lab.single()
-    finally:
-        parameter.write_text("Y")
-    run_gtest(ends, "feature_tests", "CoreMethodOff.*")
+@pytest.fixture
+def dax_file(lab, tmp_path, monkeypatch):
+    lab.root.run("modprobe -a nd_e820 nd_pmem")
+    lab.root.run("ndctl create-namespace --force --reconfig namespace0.0 --mode fsdax --map mem")
+    lab.root.run("mkfs.ext4 -q -F -b 4096 /dev/pmem0")
+    lab.root.run(f"mount -o dax /dev/pmem0 {tmp_path}")
+    lab.root.run(f"fallocate -l 8M {tmp_path}/log")
+    monkeypatch.setenv("RXE_DAX_FILE", f"{tmp_path}/log")
+    yield
+    lab.root.run(f"umount {tmp_path}")
+
+
+@pytest.mark.boot("memmap=")
+@pytest.mark.usefixtures("dax_file")
+def test_flush_writes_a_file_on_persistent_memory_back(two_namespaces, written_back):
+    run_gtest(two_namespaces, "feature_tests", "PersistentFlush.Range:PersistentFlush.Ordinary*")
+    assert written_back() == 3 * 4096
 
 
 @pytest.mark.peer

@@ -50,7 +50,7 @@ TEST_F(Unreliable, SendWithInvalidateIsNotAnOperation)
     EXPECT_EQ(client.execute({.opcode = IBV_WR_SEND_WITH_INV}), IBV_WC_LOC_QP_OP_ERR);
 }
 
-TEST_F(Unreliable, DatagramLongerThanItsReceiveDoesNotStopTheQueuePair)
+TEST_F(Unreliable, DatagramLongerThanItsReceiveLeavesThatForTheNext)
 {
     const DatagramPeer sender{near};
     const DatagramPeer receiver{far};
@@ -59,10 +59,6 @@ TEST_F(Unreliable, DatagramLongerThanItsReceiveDoesNotStopTheQueuePair)
                               .ah = handle.get(),
                               .destination = receiver.qp.number()}),
               IBV_WC_SUCCESS);
-    EXPECT_EQ(receiver.cq.wait().status, IBV_WC_LOC_LEN_ERR);
-    ASSERT_EQ(receiver.qp.state(), IBV_QPS_RTS);
-
-    receiver.listen();
     ASSERT_EQ(sender.send(handle.get(), receiver.qp.number(), 1), IBV_WC_SUCCESS);
     EXPECT_TRUE(receiver.receives(1));
 }

@@ -110,6 +110,19 @@ class Host:
     def set_qdisc(self, qdisc: str) -> None:
         self.run(f"tc qdisc replace dev {self.interface} root {qdisc}")
 
+    def nft(self, rules: str) -> None:
+        self.start("nft -f -", rules).finish()
+
+    def imitate_a_nic(self, interface: str) -> None:
+        """Give a veth what real hosts have: segmentation, GRO, a queue for each CPU, and fq_codel."""
+        script = f"""
+            ethtool -K {interface} tso off tx-udp-segmentation off tx-gso-list off gro on
+            tc qdisc add dev {interface} root fq_codel
+            echo 1 >/sys/class/net/{interface}/queues/tx-0/xps_cpus
+            [ ! -e /sys/devices/system/cpu/cpu1 ] || echo 2 >/sys/class/net/{interface}/queues/tx-1/xps_cpus
+            """
+        self.run(f"{self.own_mounts if self.namespace else ''} sh -ec {shlex.quote(script)}")
+
     def send_single_packets(self) -> None:
         """Make every packet cross the interface and its qdisc on its own, as on a plain wire."""
         self.ip(f"link set {self.interface} gso_max_segs 1")

@@ -14,6 +14,16 @@ from .process import Process
 
 KERNEL = tuple(int(number) for number in os.uname().release.split(".")[:2])
 
+# As any host with Docker has. Its counter shows how many RoCE packets the NAT chain sees.
+NAT = """
+table inet docker
+flush table inet docker
+table inet docker {
+    chain published { type nat hook prerouting priority dstnat; udp dport 4791 counter; }
+    chain outbound { type nat hook postrouting priority srcnat; oifname "docker0" masquerade; }
+}
+"""
+
 # Before Linux 7.3 device names are global, so no two links share one.
 _numbers = itertools.count(100)
 
@@ -21,7 +31,9 @@ _numbers = itertools.count(100)
 class Lab(contextlib.AbstractContextManager["Lab"]):
     """Owns the namespaces, links and processes that are made through it."""
 
-    def __init__(self) -> None:
+    def __init__(self, realistic: bool = True) -> None:
+        """Unless realistic, cables are bare veth pairs, which pass whole bursts and queue nothing."""
+        self._realistic = realistic
         self._processes: list[Process] = []
         self._namespaces: list[str] = []
         self._devices: list[str] = []
@@ -53,9 +65,13 @@ class Lab(contextlib.AbstractContextManager["Lab"]):
 
     def cable(self, one: Host, other: Host, ends: tuple[str, str] = ("eth0", "eth0")) -> None:
         """Join two hosts by a veth pair, whose ends have these names."""
-        sides = zip(ends, (one, other), strict=True)
-        first, second = (f"{end} netns {host.namespace or 1}" for end, host in sides)
+        sides = list(zip(ends, (one, other), strict=True))
+        queues = "numtxqueues 2 numrxqueues 2" if self._realistic else ""
+        first, second = (f"{end} netns {host.namespace or 1} {queues}" for end, host in sides)
         self.root.ip(f"link add {first} type veth peer name {second}")
+        for end, host in sides if self._realistic else ():
+            host.imitate_a_nic(end)
+            host.nft(NAT)
 
     def add_link(self, host: Host, interface: str = "", link_type: str = "rxe") -> None:
         """Give host its RDMA device, by default on the interface that has its addresses."""
@@ -127,22 +143,11 @@ class Lab(contextlib.AbstractContextManager["Lab"]):
         )
         return Pair(here, there)
 
-    def load_driver(self, driver: str, parameters: str = "") -> None:
+    def load_driver(self, driver: str) -> None:
         """Replace the loaded module by "ours" or "in-tree". This removes every link."""
         module = os.environ["RXE_MODULE" if driver == "ours" else "RXE_IN_TREE_MODULE"]
         if Path("/sys/module/rdma_rxe").exists():
             self.root.run("rmmod rdma_rxe")
         if needs := self.root.run(f"modinfo --field depends {shlex.quote(module)}").strip():
             self.root.run(f"modprobe -a {needs.replace(',', ' ')}")
-        self.root.run(f"insmod {shlex.quote(module)} {parameters}")
-
-    @contextlib.contextmanager
-    def driver_parameters(self, parameters: str) -> Iterator[None]:
-        """Reload the driver under test with parameters, and without them afterwards."""
-        self.load_driver(os.environ["RXE_DRIVER"], parameters)
-        try:
-            yield
-        finally:
-            for process in self._processes:
-                process.stop()
-            self.load_driver(os.environ["RXE_DRIVER"])
+        self.root.run(f"insmod {shlex.quote(module)}")

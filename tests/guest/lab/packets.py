@@ -23,6 +23,9 @@ from .process import PATIENCE
 
 ROCE_PORT = 4791
 WRITE_ONLY, ACKNOWLEDGE, ATOMIC_ACKNOWLEDGE, FETCH_ADD, CNP = 0x0A, 0x11, 0x12, 0x14, 0x81
+HELLO = 0xC0
+# Of the BTH's reserved bits, the one that marks the offloaded form.
+OFFLOADED = 1
 ETH_P_ALL, SO_RCVBUFFORCE = 3, 33
 
 
@@ -60,7 +63,10 @@ class Tap(contextlib.AbstractContextManager["Tap"]):
 
 
 def icrc_is_right(frame: Packet) -> bool:
-    return bool(frame[BTH].compute_icrc(b"") == frame.original[-4:])
+    if frame[BTH].resv7 & OFFLOADED and IP in frame:
+        frame = frame.copy()
+        frame[IP].id = 0
+    return bool(frame[BTH].compute_icrc(b"") == bytes(frame)[-4:])
 
 
 class ScriptedPeer(contextlib.AbstractContextManager["ScriptedPeer"]):

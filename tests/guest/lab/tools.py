@@ -2,6 +2,7 @@
 """The verbs programs that both the tests and the benchmarks run between two hosts."""
 
 import contextlib
+import json
 import shlex
 
 from .host import PROGRAMS, Host, Pair
@@ -55,6 +56,13 @@ def run_gtest(pair: Pair, name: str, cases: str = "*", family: str = "ipv4") -> 
     output = pair.client.run(f"env {devices} {program(name)} {options}", 5 * PATIENCE)
     if "[  PASSED  ] 0 tests" in output or "[  SKIPPED ]" in output:
         raise CommandFailed(f"not every case of {cases} ran:\n{output}")
+
+
+def figures(pair: Pair, command: str, count: int, seconds: float = PATIENCE) -> dict[str, float]:
+    """Run a case such as "costs idle" or "waiting rnr" with count objects, and return what it measured."""
+    name, case = command.split()
+    words = f"{program(name)} {case} {count} {pair.client.device} {pair.server.device}"
+    return dict(json.loads(pair.client.run(words, seconds)))
 
 
 def pingpong(pair: Pair, options: str = "", family: str = "ipv4") -> str:

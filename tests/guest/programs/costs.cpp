@@ -6,12 +6,12 @@
 //   costs regions N NEAR FAR   nanoseconds for a small WRITE, with N regions in use
 //   costs idle N NEAR FAR      kernel memory and CPU time of 3 N connections that have gone quiet
 #include "support/connection.h"
+#include "support/kernel_use.h"
 
 #include <unistd.h>
 
 #include <array>
 #include <cstdio>
-#include <fstream>
 #include <stdexcept>
 
 namespace {
@@ -73,55 +73,6 @@ void measure_regions(size_t count, const Device& near, const Device& far)
     });
 }
 
-// The first number on the line of `file` that starts with `label`.
-double read_field(const char* file, const std::string& label)
-{
-    std::ifstream lines(file);
-    for (std::string line; std::getline(lines, line);) {
-        if (line.starts_with(label))
-            return std::stod(line.substr(label.size()));
-    }
-    throw std::runtime_error(std::string(file) + " has no " + label);
-}
-
-// Everything that the kernel has allocated, less the rings, which are mapped into this process.
-double kernel_bytes()
-{
-    double ring_bytes = 0;
-    std::ifstream maps("/proc/self/maps");
-    for (std::string line; std::getline(maps, line);) {
-        if (line.find("/dev/infiniband/") != std::string::npos)
-            ring_bytes += static_cast<double>(std::stoull(line.substr(line.find('-') + 1), nullptr, 16) -
-                                              std::stoull(line, nullptr, 16));
-    }
-    // Free pages that wait on a CPU's own list are not in MemFree.
-    double cached_pages = 0;
-    std::ifstream zones("/proc/zoneinfo");
-    for (std::string word; zones >> word;) {
-        if (word == "count:" && zones >> word)
-            cached_pages += std::stod(word);
-    }
-    const auto kibibytes = [](const char* label) { return read_field("/proc/meminfo", label); };
-    return 1024 * (kibibytes("MemTotal:") - kibibytes("MemFree:") - kibibytes("AnonPages:") -
-                   kibibytes("Cached:") - kibibytes("Buffers:")) -
-           cached_pages * getpagesize() - ring_bytes;
-}
-
-// The share of the CPU that is not idle while this process sleeps.
-double busy_share()
-{
-    const auto sample = [] {
-        std::pair<double, double> up_and_idle;
-        std::ifstream("/proc/uptime") >> up_and_idle.first >> up_and_idle.second;
-        return up_and_idle;
-    };
-    const auto before = sample();
-    sleep(20);
-    const auto after = sample();
-    const auto cpus = static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN));
-    return 1 - (after.second - before.second) / (after.first - before.first) / cpus;
-}
-
 Owned<ibv_srq> small_srq(const Device& device)
 {
     ibv_srq_init_attr wanted{.attr = {.max_wr = 1, .max_sge = 1}};
@@ -153,6 +104,7 @@ void measure_idle(size_t count, const Device& near, const Device& far)
                          .remote = shared.server.memory.remote()});
             require_success(shared.client.cq.wait());
         }
+        sleep(3); // until the QPs have come to rest
         return (kernel_bytes() - before) / static_cast<double>(count);
     };
 
