@@ -8,13 +8,24 @@ from dataclasses import replace
 from .build import KUNIT, PLAIN, build_module, build_packages, build_programs, build_provider
 from .kernel import find_kernel
 from .linters import LINTERS, install_linters
-from .linux_source import SELFTESTS, copy_selftests
+from .linux_source import SELFTESTS, build_debug_clients, copy_selftests
 from .native import FUZZERS, build_native
 from .runner import LANES, Need, Suite, junit_file
 
 MAIN_KERNELS = ("6.12", "7.3")
 WITH_STOCK_PROVIDER = ("tests/guest", "--ignore=tests/guest/features")
-QUICK, SLOW = "not slow and not peer", "slow and not peer and not boot"
+QUICK, SLOW = "not slow and not peer and not client", "slow and not peer and not boot"
+# The kernel's RDMA clients that each of Debian's kernels has.
+DEBIAN_CLIENTS = {
+    "6.12": ("nvme", "nfs", "srp", "iser", "rds", "smc"),
+    "7.3": ("nvme", "nfs", "srp", "iser", "rds"),
+}
+DEBUG_CLIENTS = {
+    "files": ("smb", "nfs"),
+    "scsi": ("srp", "iser"),
+    "disks": ("nvme", "rnbd"),
+    "sockets": ("rds", "smc"),
+}
 
 
 @functools.cache
@@ -52,6 +63,11 @@ def slow(suite: Suite) -> Suite:
     return replace(suite, slow=True)
 
 
+def client_suite(name: str, kernel: str, clients: Sequence[str]) -> Suite:
+    files = [f"tests/guest/clients/test_{client}.py" for client in clients]
+    return pytest(name, kernel, ["--bare", "--no-programs", "--memory", "3072"], *files, "-m", "client")
+
+
 def guest_suites(kernel: str) -> Iterator[Suite]:
     """The stock provider serves tests/guest, and ours serves tests/guest/features."""
     ours = ["--provider", "ours", "--pmem"]
@@ -62,6 +78,7 @@ def guest_suites(kernel: str) -> Iterator[Suite]:
     large = ["--bare", "--memory", "5120", "--env", f"RXE_SELFTESTS={SELFTESTS}"]
     long = pytest(f"slow-{kernel}", kernel, large, *WITH_STOCK_PROVIDER, "-m", SLOW)
     yield replace(long, needs=[*long.needs, copy_selftests], slow=True)
+    yield slow(client_suite(f"clients-{kernel}", kernel, DEBIAN_CLIENTS[kernel]))
     for name, arguments in (("unusual", "ipv6.disable=1 swiotlb=force"), ("small", "mem=512M")):
         options = ["--bare", "--memory", "3072", "--append", arguments]
         yield slow(pytest(f"boot-{name}-{kernel}", kernel, options, *WITH_STOCK_PROVIDER, "-m", "boot"))
@@ -91,15 +108,25 @@ def kunit_suite() -> Suite:
     return checked(pytest("kunit", "debug", options, "tests/kunit"))
 
 
+def short_debug_suite() -> Suite:
+    """The debug kernel's share of `make test`: traffic from user space and from the kernel."""
+    tests = [f"test_verbs.py::test_verbs[two_namespaces-{suite}]" for suite in ("Reliable", "Datagram")]
+    tests.append("clients/test_nvme.py::test_nvme_stores_what_fio_writes")
+    options = ["--bare", "--memory", "3072"]
+    return checked(pytest("debug-short", "debug", options, *(f"tests/guest/{test}" for test in tests)))
+
+
 def debug_suites() -> Iterator[Suite]:
     options = ["--bare", "--provider", "ours", "--memory", "3072"]
     lifetime = "tests/debug/test_lifetime.py"
     yield checked(pytest("debug-links", "debug", options, lifetime, "-k", "links"))
     yield checked(pytest("debug-lifetime", "debug", options, lifetime, "-k", "not links"))
     yield checked(pytest("debug-misuse", "debug", options, "tests/debug/test_misuse.py"))
-    storage_and_verbs = ["tests/guest/test_storage.py", "tests/guest/test_verbs.py", "-m", QUICK]
-    yield checked(pytest("debug-verbs", "debug", options, *storage_and_verbs))
+    yield checked(pytest("debug-verbs", "debug", options, "tests/guest/test_verbs.py", "-m", QUICK))
     yield checked(pyverbs("debug-pyverbs", "debug", "ours"))
+    for name, clients in DEBUG_CLIENTS.items():
+        suite = checked(client_suite(f"debug-clients-{name}", "debug", clients))
+        yield replace(suite, needs=[*suite.needs, build_debug_clients])
 
 
 def install_suites() -> Iterator[Suite]:
@@ -141,6 +168,7 @@ SUITES = [
     *native_suites(),
     *(suite for kernel in MAIN_KERNELS for suite in peer_suites(kernel)),
     *(suite for kernel in MAIN_KERNELS for suite in guest_suites(kernel)),
+    short_debug_suite(),
     *map(slow, [*other_kernel_suites(), *debug_suites(), *install_suites()]),
     Suite("rig", ["/usr/bin/python3", "tests/rig/test_guest.py"], [module_for("6.12")], reports=False),
     *lint_suites(),

@@ -1,20 +1,43 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""The kernel's storage protocols: NVMe over RDMA and NFS over RDMA."""
+"""NVMe over RDMA."""
 
-import shlex
+import contextlib
 import signal
 import time
 from pathlib import Path
 
 import pytest
+from scenarios import Scenarios, Storage
 
 from lab import storage
 
 
-@pytest.fixture
-def wired(lab):
-    with lab.first_namespace() as pair:
-        yield pair
+class Nvme(Storage):
+    modules = "brd nvme_rdma nvmet_rdma"
+
+    @contextlib.contextmanager
+    def served(self):
+        try:
+            storage.export_disk(self.pair.server)
+            yield
+        finally:
+            storage.withdraw_disk(self.pair.server)
+
+    @contextlib.contextmanager
+    def connected(self):
+        try:
+            self.path = Path(storage.connect(self.pair))
+            yield
+        finally:
+            storage.disconnect(self.pair.client)
+
+    def reset(self):
+        (controller,) = Path("/sys/class/nvme").iterdir()
+        self.pair.client.run(f"nvme reset /dev/{controller.name}")
+
+
+class TestNvme(Scenarios):
+    protocol = Nvme
 
 
 def test_nvme_stores_what_fio_writes(wired):
@@ -67,29 +90,3 @@ def test_rounds_of_link_add_io_target_death_link_delete_and_unload(lab):
         reader.stop()
         lab.root.run("rmmod rdma_rxe")
         lab.root.run("modprobe rdma_rxe")
-
-
-@pytest.mark.slow
-def test_nfs_stores_what_fio_writes(pair, tmp_path):
-    for folder in ("export", "mount"):
-        (tmp_path / folder).mkdir()
-    pair.server.run("modprobe -a nfsd nfsv4 rpcrdma")
-    serve = f"""
-        mount -t tmpfs export {tmp_path}/export
-        mount -t nfsd nfsd /proc/fs/nfsd
-        trap 'rpc.nfsd 0; exportfs -ua' EXIT TERM
-        exportfs -o rw,fsid=0,insecure,no_root_squash {pair.client.ipv4}:{tmp_path}/export
-        rpc.nfsd --no-nfs-version 3 --grace-time 10 --lease-time 10 --rdma=20049 2
-        rpc.mountd --foreground --no-nfs-version 3
-        """
-    use = f"""
-        mount -t nfs -o vers=4.2,proto=rdma,port=20049 {pair.server.ipv4}:/ {tmp_path}/mount
-        trap 'umount {tmp_path}/mount' EXIT
-        {storage.FIO} --filename={tmp_path}/mount/file
-        """
-    server = pair.server.serve(f"{pair.server.own_mounts} sh -ec {shlex.quote(serve)}", None)
-    try:
-        pair.client.run(f"{pair.client.own_mounts} sh -ec {shlex.quote(use)}")
-    finally:
-        server.stop(signal.SIGTERM)
-    assert pair.server.counters()["rcvd_bytes"] > 8 << 20

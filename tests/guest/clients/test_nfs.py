@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""NFS 4.2 over RDMA, between two network namespaces."""
+
+import contextlib
+
+import pytest
+from scenarios import Scenarios, Storage
+
+PORT = 20049
+
+
+class Nfs(Storage):
+    modules = "nfsd nfsv4 rpcrdma"
+
+    @contextlib.contextmanager
+    def served(self):
+        host, export = self.pair.server, self.folder / "export"
+        export.mkdir(exist_ok=True)
+        with contextlib.ExitStack() as undo:
+            for kind, folder in (("tmpfs", export), ("nfsd", "/proc/fs/nfsd")):
+                host.run(f"mount -t {kind} {kind} {folder}")
+                undo.callback(host.run, f"umount --lazy {folder}")
+            host.run(f"exportfs -o rw,fsid=0,insecure,no_root_squash {self.pair.client.ipv4}:{export}")
+            undo.callback(host.run, "exportfs -ua")
+            undo.callback(host.start("rpc.mountd --foreground --no-nfs-version 3").stop)
+            host.run(f"rpc.nfsd --no-nfs-version 3 --grace-time 10 --lease-time 10 --rdma={PORT} 2")
+            undo.callback(host.run, "rpc.nfsd 0")
+            yield
+
+    @contextlib.contextmanager
+    def connected(self):
+        mount = self.folder / "mount"
+        mount.mkdir(exist_ok=True)
+        options = f"vers=4.2,proto=rdma,port={PORT}"
+        self.pair.client.run(f"mount -t nfs -o {options} {self.pair.server.ipv4}:/ {mount}")
+        self.path = mount / "file"
+        try:
+            yield
+        finally:
+            self.pair.client.run(f"umount --lazy {mount}")
+
+    def reset(self):
+        """A transport that is given an address disconnects, even if it had that one before."""
+        host = self.pair.client
+        address = "/sys/kernel/sunrpc/xprt-switches/*/xprt-*-rdma/dstaddr"
+        host.run(f"{host.own_mounts} sh -c 'printf {self.pair.server.ipv4} | tee {address}'")
+
+
+class TestNfs(Scenarios):
+    protocol = Nfs
+
+    @pytest.fixture
+    def network(self, pair):
+        return pair
