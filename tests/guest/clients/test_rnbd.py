@@ -9,6 +9,9 @@ from scenarios import Scenarios, Storage, wait_for_path
 from lab.process import wait_until
 
 SESSION = Path("/sys/class/rtrs-client/rxe")
+# RTRS marks a path as tried for the whole CPU, so a request that preempts another finds none, and fails.
+# Threads of one real-time priority never preempt each other.
+IN_TURN = "chrt --fifo 1"
 
 
 class Rnbd(Storage):
@@ -18,7 +21,7 @@ class Rnbd(Storage):
     @contextlib.contextmanager
     def served(self):
         # Each entry of the queue takes 128 KiB and a memory region, and the default is 512 of them.
-        self.pair.server.run("modprobe rtrs_server sess_queue_depth=32")
+        self.pair.server.run("modprobe rtrs_server sess_queue_depth=64")
         self.pair.server.run("modprobe rnbd_server")
         try:
             yield
@@ -37,6 +40,12 @@ class Rnbd(Storage):
         finally:
             (disk / "rnbd/unmap_device").write_text("force")
             wait_until(lambda: not SESSION.exists(), "the session to end")
+
+    def check_command(self, size, seed):
+        return f"{IN_TURN} {super().check_command(size, seed)}"
+
+    def load_command(self, seed):
+        return f"{IN_TURN} {super().load_command(seed)}"
 
     def reset(self):
         (path,) = SESSION.glob("paths/*")
