@@ -134,6 +134,8 @@ static void rxe_dealloc_driver(struct ib_device *ibdev)
 {
 	struct rxe_dev *dev = to_rxe_dev(ibdev);
 
+	/* RDS frees its MRs and its PD from a work item, after it has let the device go. */
+	wait_var_event(&dev->pds, !atomic_read(&dev->pds));
 	if (dev->net)
 		rxe_udp_port_put(dev->net);
 	/* The core has removed the device's GIDs, so no new packet finds it. */

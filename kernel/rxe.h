@@ -39,6 +39,7 @@ struct rxe_dev {
 	bool evicting;			/* the core is taking the device from its users */
 	bool port_active;		/* as last announced; under RTNL */
 	struct mutex groups_lock;	/* serialises multicast attach and detach */
+	atomic_t pds;
 	atomic_long_t dm_used;		/* bytes of RXE_DM_QUOTA */
 };
 

@@ -37,8 +37,9 @@ Errno QueuePair::plan(rxe_qp_config& config)
 
 QueuePair::QueuePair(Device& device, rxe_lane* host, const rxe_qp_config& config)
     : endpoint_(device.resources(), host, config), requester_(endpoint_, config),
-      receiver_(endpoint_, config), responder_(endpoint_, receiver_), backlog_(device.backlog_quota(), *config.account),
-      device_(device), type_(config.type), looks_(config.account->failed_qps, look_spacing)
+      receiver_(endpoint_, config), responder_(endpoint_, receiver_),
+      backlog_(device.backlog_quota(), *config.account), device_(device), type_(config.type),
+      looks_(config.account->failed_qps, look_spacing)
 {
     endpoint_.attributes.port = 1;
 }

@@ -296,7 +296,8 @@ void QueuePair::arm_timer(Time now)
 {
     if (now >= timer_at_)
         timer_at_ = never;
-    const Time deadline = std::min({requester_.deadline(), responder_.deadline(), endpoint_.pager.deadline(), look_for_receives_at_, rest_deadline(now)});
+    const Time deadline = std::min({requester_.deadline(), responder_.deadline(), endpoint_.pager.deadline(),
+                                    look_for_receives_at_, rest_deadline(now)});
     if (deadline < timer_at_) {
         timer_at_ = deadline;
         rxe_host_lane_arm_timer(endpoint_.host, deadline);

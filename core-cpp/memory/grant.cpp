@@ -88,7 +88,8 @@ Reason Grant::close(const Ref<Grant>& self)
     return Reason::none;
 }
 
-Reason Grant::invalidate(const Table<Grant>& table, const Table<QueuePair>& qps, Key key, const Accessor& who, bool remote)
+Reason Grant::invalidate(const Table<Grant>& table, const Table<QueuePair>& qps, Key key, const Accessor& who,
+                         bool remote)
 {
     const Ref<Grant> grant = table.find(key.index());
     if (!grant)
@@ -148,8 +149,8 @@ void Grant::open_window(Grant& region, const BindRequest& request, const Accesso
     part.iova = request.range.start;
     part.length = request.range.length;
     // Only the region knows what its memory can do, so a window's flush rights are a part of the region's.
-    const Rights allowed =
-        right::any_remote_change | right::remote_read | right::zero_based | (region.rights_ & right::any_flush);
+    const Rights allowed = right::any_remote_change | right::remote_read | right::zero_based |
+                           (region.rights_ & right::any_flush);
 
     region_ = &region;
     binder_ = who.qp;

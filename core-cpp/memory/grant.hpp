@@ -50,7 +50,8 @@ public:
     const rxe_memory& memory() const { return memory_; }
 
     // Work requests. They answer `busy` until other leases have ended, and are then to be repeated.
-    static Reason invalidate(const Table<Grant>& table, const Table<QueuePair>& qps, Key key, const Accessor& who, bool remote);
+    static Reason invalidate(const Table<Grant>& table, const Table<QueuePair>& qps, Key key,
+                             const Accessor& who, bool remote);
     static Reason bind(const Table<Grant>& table, const BindRequest& request, const Accessor& who);
     static Reason register_fast(const Table<Grant>& table, Key key, Rights rights, const rxe_memory& memory,
                                 const Accessor& who);

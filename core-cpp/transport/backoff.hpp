@@ -24,7 +24,8 @@ public:
             since_ = now;
             waiters.fetch_add(1, std::memory_order_relaxed);
         }
-        return std::min(now - since_, std::max(least_cap, waiters.load(std::memory_order_relaxed) * spacing_));
+        return std::min(now - since_,
+                        std::max(least_cap, waiters.load(std::memory_order_relaxed) * spacing_));
     }
 
     void stop()

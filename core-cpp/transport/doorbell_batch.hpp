@@ -27,8 +27,8 @@ public:
     {
         run_ = now - std::exchange(last_doorbell_, now) < quick ? std::min(run_ + 1, longest_run) : run_ / 2;
         const bool awaited = queued.newest_signalled && queued.in_flight < std::max(deep, 2 * queued.unsent);
-        if (run_ < needed_run_ || awaited || queued.newest_length > small || queued.unsent >= std::min(queued.room, RXE_MAX_BURST) ||
-            now >= release_at_)
+        if (run_ < needed_run_ || awaited || queued.newest_length > small ||
+            queued.unsent >= std::min(queued.room, RXE_MAX_BURST) || now >= release_at_)
             return false;
         release_at_ = std::min(release_at_, now + longest_hold);
         return true;

@@ -176,7 +176,8 @@ void Replies::mark_sent(u32 packets)
         packets -= step(replies_[first_pending_], packets);
 }
 
-// These packets are sent again. But they may have arrived, and the requester then has a right to ask for more.
+// These packets are sent again. But they may have arrived, and the requester then has a right to ask for
+// more.
 void Replies::mark_doubtful(u32 packets)
 {
     for (u32 index = first_pending_; packets != 0; ++index) {

@@ -28,10 +28,10 @@ public:
         u32 xrc_srq : 24;
         u32 kind : 2;
         u32 pending : 1;
-        u32 begun : 1;    // in this pass
-        u32 answered : 1; // in full, at least once, as far as we know
+        u32 begun : 1;     // in this pass
+        u32 answered : 1;  // in full, at least once, as far as we know
         u32 continues : 1; // the READ before it, so both may be pieces of one work request
-        u32 refusals : 2; // of its duplicates
+        u32 refusals : 2;  // of its duplicates
     };
 
     struct Failure {

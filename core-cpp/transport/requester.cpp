@@ -13,7 +13,8 @@ constexpr Time retry_spacing = millisecond;
 Requester::Requester(Endpoint& endpoint, const rxe_qp_config& config)
     : endpoint_(endpoint), queue_(config.send, config.send_ring),
       cq_(queue_.exists() ? static_cast<CompletionQueue*>(config.send_cq) : nullptr),
-      signal_all_(config.signal_all), timer_(endpoint.attributes), backoff_(config.account->retrying_qps, retry_spacing)
+      signal_all_(config.signal_all), timer_(endpoint.attributes),
+      backoff_(config.account->retrying_qps, retry_spacing)
 {
 }
 
@@ -101,8 +102,8 @@ bool Requester::should_hold_doorbell(Time now)
         return false;
     const SendWqe& newest = queue_[queue_.fetched() - 1];
     const u32 room = window() - std::min<u64>(next_ - unanswered_, window());
-    return doorbells_.should_hold(
-        now, {queue_.fetched() - started_, started_ - queue_.retired(), room, newest.length, is_signalled(newest)});
+    return doorbells_.should_hold(now, {queue_.fetched() - started_, started_ - queue_.retired(), room,
+                                        newest.length, is_signalled(newest)});
 }
 
 bool Requester::outstanding_wqe_uses(Key key) const

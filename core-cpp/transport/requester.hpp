@@ -105,7 +105,8 @@ private:
     u32 size_of_next_question(const SendWqe& wqe);
     bool needs_both_icrcs(const SendWqe& wqe) const
     {
-        return wqe.request.opcode == RXE_WR_FLUSH && peer_may_be_in_tree_ && !endpoint_.discovery.knows_peer();
+        return wqe.request.opcode == RXE_WR_FLUSH && peer_may_be_in_tree_ &&
+               !endpoint_.discovery.knows_peer();
     }
     void on_short_burst(Time now, u64 first, u32 size, rxe_burst_result result);
     bool on_unreadable_wqe(Turn& turn, Reason reason);
@@ -153,7 +154,7 @@ private:
     u8 unreadable_retries_ = 0;
     bool peer_has_answered_ = false; // since the last such retry
     bool awaits_page_ = false;       // a response was dropped because its page is late
-    bool awaits_host_ = false; // for the oldest packet's page, or for its turn to reach a local peer
+    bool awaits_host_ = false;       // for the oldest packet's page, or for its turn to reach a local peer
     // The in-tree driver leaves MigReq clear, and drops a FLUSH with the right ICRC. Until the peer has set
     // that bit, each FLUSH goes out twice, once with either ICRC. Any peer drops one of the two, or takes it
     // for a duplicate.

@@ -104,7 +104,8 @@ bool Requester::send_burst(Turn& turn, SendWqe* wqe)
         return wqe != nullptr;
     if (is_from_network(reason))
         return on_network_refusal(turn.now, reason);
-    awaits_host_ = (reason == Reason::no_room && burst.is_local()) || (reason == Reason::not_resident && next_ == unanswered_);
+    awaits_host_ = (reason == Reason::no_room && burst.is_local()) ||
+                   (reason == Reason::not_resident && next_ == unanswered_);
     return !turn.must_wait(reason) && on_unreadable_wqe(turn, reason);
 }
 

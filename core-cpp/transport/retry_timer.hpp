@@ -17,7 +17,10 @@ public:
     explicit RetryTimer(const rxe_qp_attributes& attributes) : attributes_(&attributes) {}
 
     bool running() const { return running_; }
-    Time deadline() const { return running_ && suspended_at_ == 0 ? std::min(retransmit_at_, wait_ends_at_) : never; }
+    Time deadline() const
+    {
+        return running_ && suspended_at_ == 0 ? std::min(retransmit_at_, wait_ends_at_) : never;
+    }
     bool silence_has_lasted() const { return backoff_ >= 4; }
 
     void note_loss() { lossy_ = true; }

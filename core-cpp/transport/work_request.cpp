@@ -147,7 +147,8 @@ Reason execute_locally(const Endpoint& endpoint, const SendWqe& wqe)
                             Rights(bind.access)},
                            endpoint.accessor);
     case RXE_WR_REGISTER:
-        return Grant::register_fast(keys, Key(bind.new_key), Rights(bind.access), wqe.memory(), endpoint.accessor);
+        return Grant::register_fast(keys, Key(bind.new_key), Rights(bind.access), wqe.memory(),
+                                    endpoint.accessor);
     default:
         return endpoint.invalidate(Key(wqe.request.immediate), endpoint.accessor, false);
     }

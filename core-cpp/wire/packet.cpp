@@ -117,7 +117,8 @@ Reason parse(const rxe_datagram& datagram, Packet& packet)
     Reader in(datagram.data);
     const u32 first_word = in.word();
     const Layout layout = layouts[first_word >> 24];
-    if (layout.operation == Operation::invalid || (first_word >> version_shift & 0xf) != version_for(first_word >> 24))
+    if (layout.operation == Operation::invalid ||
+        (first_word >> version_shift & 0xf) != version_for(first_word >> 24))
         return Reason::packet_opcode;
 
     const u32 overhead = layout.header_size + (first_word >> pad_shift & 3) + icrc_size;
@@ -166,7 +167,8 @@ void build_bth(const Headers& headers, u32 pad, u8* buffer)
     Writer out(buffer);
     const bool is_cnp = headers.opcode == cnp_opcode;
     out.word(u32{headers.opcode} << 24 | (headers.solicited ? solicited_bit : 0) |
-             (is_cnp ? 0 : migrated_bit) | pad << pad_shift | version_for(headers.opcode) << version_shift | default_pkey);
+             (is_cnp ? 0 : migrated_bit) | pad << pad_shift | version_for(headers.opcode) << version_shift |
+             default_pkey);
     out.word(to_u32(headers.destination) | (is_cnp ? becn_bit : 0));
     out.word(headers.psn.value() | (headers.ack_request ? ack_request_bit : 0));
 }

@@ -4,12 +4,21 @@
 
 static int rxe_alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
-	return rxe_engine_domain_create(rxe_engine_of(pd->device), &to_rxe_pd(pd)->domain);
+	struct rxe_dev *dev = to_rxe_dev(pd->device);
+	int err = rxe_engine_domain_create(dev->engine, &to_rxe_pd(pd)->domain);
+
+	if (!err)
+		atomic_inc(&dev->pds);
+	return err;
 }
 
 static int rxe_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 {
-	rxe_engine_domain_destroy(rxe_engine_of(pd->device));
+	struct rxe_dev *dev = to_rxe_dev(pd->device);
+
+	rxe_engine_domain_destroy(dev->engine);
+	if (atomic_dec_and_test(&dev->pds))
+		wake_up_var(&dev->pds);
 	return 0;
 }
 

@@ -37,7 +37,11 @@ MUTATIONS = {
     "ack-is-no-answer": Mutation(
         "transport/requester_answers.cpp", "std::min(end, questions_[0].first_packet)", "end"
     ),
-    "fence": Mutation("transport/requester.cpp", "wqe.has(RXE_WR_FENCE) &&", "false &&"),
+    "fence": Mutation("transport/requester.cpp", "if (wqe.has(RXE_WR_FENCE))", "if (false)"),
+    "offload-unconfirmed": Mutation(
+        "transport/discovery.hpp", "offload_ == Offload::confirmed;", "offload_ != Offload::off;"
+    ),
+    "offload-withdrawn": Mutation("transport/discovery.cpp", "owe(Kind::withdraw);", ""),
     "icrc": Mutation("wire/arrivals.cpp", "reason = Reason::bad_icrc;", ";"),
     "ring-index": Mutation("queue/ring.hpp", "if (produced > mask_)", "if (false)"),
 }

@@ -65,7 +65,8 @@ Request Arena::request(u32 datagram_qpn)
     if (opcode == RXE_WR_BIND)
         request = wr::bind(in.flag() ? type1 : type2, remote, in.around(access::remote));
     else if (opcode == RXE_WR_REGISTER)
-        request = wr::fast_register(in.around(fast.next_key()), in.around(access::all), whole.memory->describe(512, 2048));
+        request = wr::fast_register(in.around(fast.next_key()), in.around(access::all),
+                                    whole.memory->describe(512, 2048));
     else if (opcode == RXE_WR_FLUSH)
         request = wr::flush(remote, in.around<u8>(3), in.below(3));
     else if (opcode == RXE_WR_ATOMIC_WRITE)

@@ -44,6 +44,14 @@ Packet make_packet(Arena& arena, const Qp& qp, u32 ahead)
     return packet;
 }
 
+Packet make_hello(Input& in, const Qp& qp)
+{
+    return {.opcode = op::hello,
+            .version = 1,
+            .qpn = qp.number(),
+            .payload = {'r', 'x', 'e', '+', 1, static_cast<u8>(in.below(7)), in.byte(), in.byte()}};
+}
+
 Frame make_frame(Arena& arena, const Packet& packet, const Gid& group)
 {
     Input& in = arena.in;
@@ -89,7 +97,8 @@ void run(Arena& arena)
         Qp& qp = qps[in.below(qps.size())];
         const u32 choice = in.below(16);
         if (choice < 10) {
-            const Packet packet = make_packet(arena, qp, static_cast<u32>(burst.size()));
+            const Packet packet =
+                choice == 0 ? make_hello(in, qp) : make_packet(arena, qp, static_cast<u32>(burst.size()));
             burst.push_back(make_frame(arena, packet, group));
             if (choice % 4 == 3)
                 add_run(arena, packet, group, burst);

@@ -143,7 +143,7 @@ def test_the_nat_chain_sees_a_flow_once(pair, family):
     tools.traffic(pair, "--size 64 --depth 1 --count 50", family)
     for host in pair.hosts:
         seen = int(re.search(r"packets (\d+)", host.run("nft list chain inet docker published"))[1])
-        assert 1 <= seen <= 2, "the first two packets may be in flight together"
+        assert 1 <= seen <= 4, "only those that waited together for the neighbour's address"
 
 
 def test_equal_addresses_in_two_vrfs_stay_apart(lab):

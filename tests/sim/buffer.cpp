@@ -48,7 +48,8 @@ Request Buffer::register_fast()
 {
     fast_ = Stage::create<FastRegion>(pd_);
     range_.key = fast_->next_key();
-    return wr::fast_register(range_.key, access::local_write | access::read, memory_->describe(margin, size_));
+    return wr::fast_register(range_.key, access::local_write | access::read,
+                             memory_->describe(margin, size_));
 }
 
 void Buffer::widen_region()

@@ -275,10 +275,11 @@ void Channel::accept_receive(Side& side, const Completion& completion)
             side.key_to_invalidate = message.source_key;
         side.expected.pop_front();
     } else if (completion.status == RXE_WC_SUCCESS) {
-        const auto sent = std::find_if(side.expected.begin(), side.expected.end(),
-                                       [&](const Message& message) { return matches(message, completion, *buffer); });
-        expect(sent != side.expected.end(), "an unreliable message arrives intact, and once unless the network repeats it",
-               completion.id);
+        const auto sent =
+            std::find_if(side.expected.begin(), side.expected.end(),
+                         [&](const Message& message) { return matches(message, completion, *buffer); });
+        expect(sent != side.expected.end(),
+               "an unreliable message arrives intact, and once unless the network repeats it", completion.id);
         if (!stage_.duplicates)
             side.expected.erase(sent);
     }

@@ -74,7 +74,10 @@ Simulation::~Simulation()
 void Simulation::choose_weather()
 {
     Conditions& link = stage_.link.conditions;
-    link = {.delay = random_.pick({2 * us, 10 * us, 200 * us}), .unsegmented = random_.one_in(2), .fixed_ids = random_.one_in(2), .drops_hellos = random_.one_in(3)};
+    link = {.delay = random_.pick({2 * us, 10 * us, 200 * us}),
+            .unsegmented = random_.one_in(2),
+            .fixed_ids = random_.one_in(2),
+            .drops_hellos = random_.one_in(3)};
     stage_.calm = random_.one_in(5);
     stage_.duplicates = false;
     if (stage_.calm)

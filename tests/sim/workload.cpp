@@ -286,7 +286,8 @@ bool Channel::may_ask_for_a_response(const Side& side)
                opcode == RXE_WC_FLUSH || opcode == RXE_WC_ATOMIC_WRITE;
     };
     const u8 limit = peer_of(side).max_peer_reads;
-    return side.max_reads <= limit || std::count_if(side.outstanding.begin(), side.outstanding.end(), awaits_response) < limit;
+    return side.max_reads <= limit ||
+           std::count_if(side.outstanding.begin(), side.outstanding.end(), awaits_response) < limit;
 }
 
 // Storage clients have the key of a fast region killed while its transfer may still be retried: by an

@@ -174,7 +174,8 @@ int Qp::ring_doorbell() const
 int Qp::post_from_kernel(const Request& request) const
 {
     rxe_kernel_send send{request.work, request.segments.data(), request.segment_count,
-                         request.path ? &*request.path : nullptr, request.memory ? &*request.memory : nullptr};
+                         request.path ? &*request.path : nullptr,
+                         request.memory ? &*request.memory : nullptr};
     const rxe_segment data{reinterpret_cast<uintptr_t>(request.inline_data.data()), request.length, 0};
     if (!request.inline_data.empty()) {
         send.request.flags |= RXE_WR_INLINE;
@@ -245,8 +246,9 @@ void Qp::fault(Memory& memory, u64 address, u64 length, bool write)
 u64 Qp::due() const
 {
     const bool fault = faulted_.load(std::memory_order_relaxed) && !node.world.faults_stalled;
-    return fault || has_got_room() || scheduled_.load(std::memory_order_relaxed) ? 0
-                                                               : deadline_.load(std::memory_order_relaxed);
+    return fault || has_got_room() || scheduled_.load(std::memory_order_relaxed)
+               ? 0
+               : deadline_.load(std::memory_order_relaxed);
 }
 
 bool Qp::resolve_fault()

@@ -47,7 +47,7 @@ struct Request {
     // What the WQE says, whatever it holds.
     u32 length = 0;
     u32 segment_count;
-    std::optional<rxe_path> path; // a kernel client's address handle
+    std::optional<rxe_path> path;     // a kernel client's address handle
     std::optional<rxe_memory> memory; // what a fast registration maps
 };
 

@@ -210,8 +210,9 @@ TEST_F(PersistentFlush, OrdinaryMemoryCannotTakeThePlaceOfAFile)
 {
     const Mapping ordinary{size};
     EXPECT_EQ(refusal(ibv_reg_mr(far.pd(), ordinary.get(), size, access)), EINVAL);
-    ASSERT_EQ(mmap(memory.get(), size, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-              memory.get());
+    ASSERT_EQ(
+        mmap(memory.get(), size, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+        memory.get());
     EXPECT_EQ(flush({memory.address(), mr->rkey}, length, IBV_FLUSH_PERSISTENT, IBV_FLUSH_RANGE),
               IBV_WC_REM_ACCESS_ERR);
 }

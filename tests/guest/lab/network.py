@@ -67,7 +67,10 @@ class Lab(contextlib.AbstractContextManager["Lab"]):
         """Join two hosts by a veth pair, whose ends have these names."""
         sides = list(zip(ends, (one, other), strict=True))
         queues = "numtxqueues 2 numrxqueues 2" if self._realistic else ""
-        first, second = (f"{end} netns {host.namespace or 1} {queues}" for end, host in sides)
+        # If the ends have equal indexes, the kernel takes up to a second to notice the carrier.
+        first, second = (
+            f"{end} index {100_000 + next(_numbers)} netns {host.namespace or 1} {queues}" for end, host in sides
+        )
         self.root.ip(f"link add {first} type veth peer name {second}")
         for end, host in sides if self._realistic else ():
             host.imitate_a_nic(end)

@@ -89,7 +89,8 @@ double time_a_page_fault(const char* near_name, const char* far_name)
     const Connection ends(near, far);
     const Region absent(far.pd(), page, full_access | IBV_ACCESS_ON_DEMAND);
     const auto start = Clock::now();
-    ends.client.qp.post({.opcode = IBV_WR_RDMA_WRITE, .local = {ends.client.memory.sge(0, 8)}, .remote = absent.remote()});
+    ends.client.qp.post(
+        {.opcode = IBV_WR_RDMA_WRITE, .local = {ends.client.memory.sge(0, 8)}, .remote = absent.remote()});
     require_success(ends.client.cq.wait());
     return std::chrono::duration<double>(Clock::now() - start).count();
 }
@@ -103,7 +104,8 @@ void measure_faults(Crowd& crowd)
         const HeldPages held(sink.bytes());
         const uint64_t goal = crowd.far.counter("page_faults") + crowd.count;
         for (size_t n = 0; n < crowd.count; ++n)
-            crowd.senders[n].post({.opcode = IBV_WR_RDMA_WRITE, .local = {source.sge(0, 8)}, .remote = sink.remote(n * page)});
+            crowd.senders[n].post(
+                {.opcode = IBV_WR_RDMA_WRITE, .local = {source.sge(0, 8)}, .remote = sink.remote(n * page)});
         while (crowd.far.counter("page_faults") < goal && crowd.reap() == 0)
             usleep(10'000);
         sleep(2);
@@ -155,8 +157,10 @@ void measure_local(Crowd& crowd)
 
 int main(int argc, char** argv)
 {
-    const std::map<std::string, void (*)(Crowd&)> cases{
-        {"rnr", measure_rnr}, {"failed", measure_failed}, {"faults", measure_faults}, {"local", measure_local}};
+    const std::map<std::string, void (*)(Crowd&)> cases{{"rnr", measure_rnr},
+                                                        {"failed", measure_failed},
+                                                        {"faults", measure_faults},
+                                                        {"local", measure_local}};
     try {
         const std::vector<std::string> arguments(argv + 1, argv + argc);
         if (arguments.size() != 4 || !cases.contains(arguments[0]) || std::stol(arguments[1]) < 1)

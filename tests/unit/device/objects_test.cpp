@@ -45,15 +45,18 @@ TEST_F(Objects, EveryAllocationOfEveryCreationMayFail)
     };
     const u64 before = world.allocations;
     u32 victim = 1;
+    u32 survived = 0;
     for (;; victim++) {
         world.fail_allocation = victim;
         const int error = error_of(build_everything);
         ASSERT_EQ(world.allocations, before) << victim;
         if (world.fail_allocation != 0)
             break;
-        EXPECT_EQ(error, -ENOMEM) << victim;
+        EXPECT_TRUE(error == -ENOMEM || error == 0) << victim;
+        survived += error == 0;
     }
     world.fail_allocation = 0;
+    EXPECT_EQ(survived, 1U) << "only the HELLO can be done without";
     EXPECT_GT(victim, 10U);
 }
 
@@ -231,10 +234,12 @@ TEST_F(Objects, CountersAgreeWithTheWire)
 {
     b.qp.receive(b.at(0, 3000));
     EXPECT_TRUE(does(wr::send(a.at(0, 3000))));
-    EXPECT_EQ(std::tuple(left.count(RXE_COUNT_sent_pkts), right.count(RXE_COUNT_rcvd_pkts)),
-              std::tuple(3U, 3U));
-    EXPECT_EQ(std::tuple(right.count(RXE_COUNT_sent_pkts), left.count(RXE_COUNT_rcvd_pkts)),
-              std::tuple(1U, 1U));
+    world.settle();
+    EXPECT_EQ(link.log.size(), 4U);
+    EXPECT_EQ(left.count(RXE_COUNT_sent_pkts) + right.count(RXE_COUNT_sent_pkts),
+              link.log.size() + link.hellos.size());
+    EXPECT_EQ(left.count(RXE_COUNT_sent_pkts), right.count(RXE_COUNT_rcvd_pkts));
+    EXPECT_EQ(right.count(RXE_COUNT_sent_pkts), left.count(RXE_COUNT_rcvd_pkts));
     EXPECT_EQ(std::tuple(left.count(RXE_COUNT_rdma_sends), right.count(RXE_COUNT_rdma_recvs)),
               std::tuple(1U, 1U));
     EXPECT_GE(left.count(RXE_COUNT_sent_bytes), 3000U);

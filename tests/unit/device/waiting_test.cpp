@@ -91,7 +91,8 @@ TEST_F(Waiting, OneUsersParkedPacketsLeaveRoomForAnothers)
     const Region slow(b.pd, 4096, access::all, {.kind = RXE_MEMORY_ON_DEMAND});
     const auto park = [&](u32 user, u32 packets) {
         Qp& sender = crowd.emplace_back(a.pd, crowd_cq, QpOptions{.type = RXE_QP_UC});
-        connect(sender, peers.emplace_back(b.pd, b.cq, QpOptions{.type = RXE_QP_UC, .user = user}), {.mtu = 4096});
+        connect(sender, peers.emplace_back(b.pd, b.cq, QpOptions{.type = RXE_QP_UC, .user = user}),
+                {.mtu = 4096});
         for (u32 n = 0; n < packets; n++)
             sender.post(wr::write(a.at(0, 4096), slow.all()).unsignaled());
         world.settle();

@@ -351,6 +351,7 @@ TEST_F(Windows, AnInvalidationCompletesOnlyWhenAnotherCpusBurstHasEnded)
     const rxe_segment granted = bind(window, far.all());
     Qp binder(b.pd, b.cq);
     binder.connect(left.address, 0x999);
+    world.settle();
 
     a.qp.post(wr::write(a.at(0, 32 * kib), granted));
     bool posted = false;

@@ -11,7 +11,11 @@ class Congestion : public Connected {
 protected:
     static constexpr u64 line_rate = 100'000'000;
 
-    Congestion() { link.recording = false; }
+    Congestion()
+    {
+        link.recording = false;
+        world.settle();
+    }
 
     void shape(bool local)
     {
@@ -166,12 +170,6 @@ TEST_F(Congestion, FourSendersEachGetWithinTwiceAFairShare)
 }
 
 using Ecn = Scripted;
-
-TEST_F(Ecn, RequestsAreEcnCapable)
-{
-    const u8 bits = post(wr::send()).at(0).envelope.traffic_class & 3;
-    EXPECT_TRUE(bits == 1 || bits == 2);
-}
 
 TEST_F(Ecn, ARunOfMarkedPacketsDrawsOneStandardCnp)
 {

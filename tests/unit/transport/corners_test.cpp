@@ -60,7 +60,8 @@ TEST_F(Corners, ARequestWithoutDataIgnoresItsPayloadAndTheInlineFlag)
 {
     const Window window(a.pd, 2);
     const u32 key = window.next_key();
-    for (Request request : {wr::bind(window, a.at(0, 8), access::read), wr::invalidate(key), wr::flush(b.at(0, 8))}) {
+    for (Request request :
+         {wr::bind(window, a.at(0, 8), access::read), wr::invalidate(key), wr::flush(b.at(0, 8))}) {
         request.segment_count = 1000;
         EXPECT_TRUE(does(request.flag(RXE_WR_INLINE))) << request.work.opcode;
     }
@@ -69,7 +70,8 @@ TEST_F(Corners, ARequestWithoutDataIgnoresItsPayloadAndTheInlineFlag)
 TEST_F(Corners, OnlyARequestThatTakesAReceiveIsSolicited)
 {
     std::vector<Request> requests = reads_and_atomics(b.at(0, 8));
-    requests.insert(requests.end(), {wr::write(a.at(0, 8), b.at(0, 8)), wr::flush(b.at(0, 8)), wr::atomic_write(b.at(0, 8), 1)});
+    requests.insert(requests.end(), {wr::write(a.at(0, 8), b.at(0, 8)), wr::flush(b.at(0, 8)),
+                                     wr::atomic_write(b.at(0, 8), 1)});
     constexpr u32 unknown_flags = ~0xfU;
     for (Request& request : requests)
         EXPECT_TRUE(does(request.solicited().fenced().flag(unknown_flags))) << request.work.opcode;
@@ -193,8 +195,8 @@ protected:
 TEST_F(UcCorners, ARefusedMessageLeavesItsReceiveForTheNext)
 {
     u64 id = 0;
-    for (const Request& refused : {wr::send(a.at(0, 200)), wr::send(a.at(0, 3000)),
-                                   wr::write(a.at(0, 8), forbidden).immediate(7)}) {
+    for (const Request& refused :
+         {wr::send(a.at(0, 200)), wr::send(a.at(0, 3000)), wr::write(a.at(0, 8), forbidden).immediate(7)}) {
         b.qp.receive(b.at(0, 100), ++id);
         EXPECT_TRUE(does(refused));
         EXPECT_TRUE(does(wr::send(a.at(0, 10))));

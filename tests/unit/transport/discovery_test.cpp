@@ -110,7 +110,10 @@ TEST_F(Discovery, AnIdleQpLetsTheHostRestAndStaysSilent)
 
 class StandardPeer : public Scripted {
 protected:
-    static Packet hello(const Bytes& payload) { return {.opcode = op::hello, .version = 1, .payload = payload}; }
+    static Packet hello(const Bytes& payload)
+    {
+        return {.opcode = op::hello, .version = 1, .payload = payload};
+    }
 };
 
 TEST_F(StandardPeer, SeesThreeOffersAtMostAndOnlyStandardPackets)

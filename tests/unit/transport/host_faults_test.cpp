@@ -64,7 +64,8 @@ TEST_F(PartialSends, NoReliableRequestFails)
         for (u32 n = 0; n < 32; n++) {
             const rxe_segment local = from.at(u64{n} * 128, 64);
             const rxe_segment remote = to.at(u64{n} * 128, 64);
-            check(from.qp.publish(opcode == op::write_only ? wr::write(local, remote) : wr::read(local, remote)));
+            check(from.qp.publish(opcode == op::write_only ? wr::write(local, remote)
+                                                           : wr::read(local, remote)));
         }
         check(from.qp.ring_doorbell());
         EXPECT_TRUE(succeeds(from.cq, 32));
@@ -225,7 +226,8 @@ TEST_F(DyingKeys, AnUnfencedInvalidationWaitsForNoOtherSend)
 
 TEST_F(DyingKeys, ASendThatLostOnlyItsAckSurvivesThePeersInvalidation)
 {
-    link.lose(3, [&](const Packet& packet) { return packet.opcode == op::ack && packet.qpn == b.qp.number(); });
+    link.lose(3,
+              [&](const Packet& packet) { return packet.opcode == op::ack && packet.qpn == b.qp.number(); });
     b.qp.post(transfer);
     ASSERT_TRUE(succeeds(a.cq));
     a.qp.post(wr::send(a.at(0, 8)).invalidating(key));

@@ -25,9 +25,11 @@ TEST_F(Requester, OneAckCompletesEverythingUpToIt)
 
 TEST_F(Requester, AReadWaitsForTheMemoryToRememberIt)
 {
+    world.settle();
+    const u64 before = left.count(RXE_COUNT_sent_pkts);
     world.fail_allocation = 1;
     a.qp.post(wr::read(a.at(0, 8), remote));
-    EXPECT_EQ(left.count(RXE_COUNT_sent_pkts), 0U);
+    EXPECT_EQ(left.count(RXE_COUNT_sent_pkts), before);
     EXPECT_EQ(opcodes(answers()), std::vector<u8>{op::read});
 }
 

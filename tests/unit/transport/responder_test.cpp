@@ -320,7 +320,8 @@ TEST_F(Responder, TheBacklogsOfADeviceAreBoundedTogetherAndGoWithTheirQps)
     world.faults_stalled = true;
     std::deque<Qp> stalled;
     while (stalled.size() < RXE_MAX_DEVICE_BACKLOG / RXE_MAX_QP_BACKLOG + 1) {
-        Qp& qp = stalled.emplace_back(a.pd, a.cq, QpOptions{.entries = 1, .user = static_cast<u32>(stalled.size() % 3)});
+        Qp& qp = stalled.emplace_back(a.pd, a.cq,
+                                      QpOptions{.entries = 1, .user = static_cast<u32>(stalled.size() % 3)});
         qp.connect(ipv4(9), peer_qpn, {.mtu = 4096});
         const Frame frame = frame_of({.opcode = op::write_only,
                                       .psn = first_psn,
