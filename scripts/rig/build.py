@@ -2,6 +2,7 @@
 """Incremental builds of what a guest runs: on the host's CPU, with the guest's compiler."""
 
 import re
+import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from .kernel import Kernel
 from .root import guest_root
 
 MODULE_FOLDERS = ("kernel", "core-cpp", "uapi")
+RELEASE = "0fc1d122a222131702312c6a3e12435419a84c29"  # version 0.1.0, with which this one must interoperate
 KBUILD_OUTPUT = re.compile(r"^\.|\.(o|ko|mod|mod\.c|d|order|symvers)$")
 WARNING = re.compile(r"\bwarning:", re.IGNORECASE)
 
@@ -34,25 +36,39 @@ class Variant:
     module: str = "rdma_rxe.ko"
     make_flags: Sequence[str] = ()
     test_files: Sequence[str] = ()  # patterns
+    commit: str = ""  # instead of the checkout's files
 
 
 PLAIN = Variant()
 KUNIT = Variant("-kunit", make_flags=["RXE_KUNIT=1"], test_files=["tests/kunit/*"])
 TWIN = Variant("-twin", "rdma_twin.ko", ["RXE_TWIN=1"], ["tests/bench/Kbuild"])
+RELEASED = Variant("-released", commit=RELEASE)
 
 
-def sources(*patterns: str) -> list[Path]:
-    files = (file for pattern in patterns for file in CHECKOUT.glob(pattern))
+def sources(*patterns: str, tree: Path = CHECKOUT) -> list[Path]:
+    files = (file for pattern in patterns for file in tree.glob(pattern))
     return [file for file in files if file.is_file() and not KBUILD_OUTPUT.search(file.name)]
 
 
-def module_sources() -> list[Path]:
-    return sources("Kbuild", *(f"{folder}/**/*" for folder in MODULE_FOLDERS))
+def module_sources(tree: Path = CHECKOUT) -> list[Path]:
+    return sources("Kbuild", *(f"{folder}/**/*" for folder in MODULE_FOLDERS), tree=tree)
 
 
-def mirror(files: list[Path], folder: Path) -> None:
+def export(commit: str) -> Path:
+    """The module's sources as they were at commit."""
+    tree = BUILD / "commits" / commit
+    tree.mkdir(parents=True, exist_ok=True)
+    archive = ["git", "-C", str(CHECKOUT), "archive", commit, "Kbuild", *MODULE_FOLDERS]
+    files = subprocess.run(archive, stdout=subprocess.PIPE, check=False)
+    if files.returncode:
+        raise RigError(f"this clone lacks commit {commit}; fetch the whole history")
+    subprocess.run(["tar", "-xC", tree], input=files.stdout, check=True)
+    return tree
+
+
+def mirror(files: list[Path], folder: Path, tree: Path = CHECKOUT) -> None:
     """Link files into folder: before Linux 6.13, Kbuild can only write beside the sources."""
-    links = {folder / file.relative_to(CHECKOUT): file for file in files}
+    links = {folder / file.relative_to(tree): file for file in files}
     for old in list(folder.rglob("*")):
         if old.is_symlink() and links.get(old) != old.readlink():
             old.unlink()
@@ -67,12 +83,13 @@ def build_module(kernel: Kernel, variant: Variant = PLAIN) -> Path:
     folder = BUILD / "module" / (kernel.release + variant.suffix)
     module, stamp = folder / variant.module, folder / "built-from"
     with locked(folder):
-        files = module_sources() + sources(*variant.test_files)
+        tree = export(variant.commit) if variant.commit else CHECKOUT
+        files = module_sources(tree) + sources(*variant.test_files)
         state = fingerprint([*files, kernel.image])
         if module.exists() and stamp.exists() and stamp.read_text() == state:
             return module
         stamp.unlink(missing_ok=True)
-        mirror(files, folder)
+        mirror(files, folder, tree)
         COMPILER_CACHE.mkdir(exist_ok=True)
         start = time.time()
         make = ["make", f"-j{JOBS}", "-C", str(kernel.headers), "KCFLAGS=-Werror"]

@@ -5,6 +5,8 @@ import argparse
 import re
 from collections.abc import Callable
 
+from .cables import NICS
+
 DESCRIPTION = """\
 Boot a Debian 13 guest, run COMMAND in it as root in the shared working folder, stream the output
 and return the exit status. Devices rxe0 (192.0.2.1, 2001:db8::1) and rxe1 (192.0.2.2, 2001:db8::2)
@@ -57,9 +59,10 @@ def parse() -> argparse.Namespace:
     )
     add(
         "--peer",
-        choices=("in-tree", "ours"),
+        choices=("in-tree", "ours", "released"),
         help="cable eth0 to a second guest with this driver; `on-peer COMMAND` runs there",
     )
+    add("--nic", default="virtio", choices=NICS, help="with --peer: the model of eth0; default: virtio")
     add("--counted", action="store_true", help="one CPU whose clock counts 1 ns per instruction")
     add("--cpus", default=2, metavar="N", type=between(1, 64), help="default: 2")
     add("--memory", default=2048, metavar="MiB", type=between(512, 1 << 20), help="default: 2048")
@@ -101,6 +104,8 @@ def parse() -> argparse.Namespace:
         parser.error("--counted cannot keep two guests' clocks together")
     if options.driver == "both" and (options.kunit or not options.bare):
         parser.error("--driver both needs --bare, and takes no --kunit")
+    if options.nic != "virtio" and not options.peer:
+        parser.error("--nic needs a --peer to be cabled to")
     if options.bare and options.peer:
         parser.error("--bare makes no link to reach a --peer by")
     if (options.loss or options.delay) and options.bare:

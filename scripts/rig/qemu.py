@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from .cables import Plug
 from .common import CACHE, RigError, digest, fingerprint, locked, say, tool
 from .machine import Machine, escaped
 
@@ -23,8 +24,6 @@ WAITING = b"init: waiting for a job\r\n"
 BOOT_SECONDS = 600
 SNAPSHOTS = CACHE / "snapshots"
 SNAPSHOTS_KEPT = 20
-
-Cable = tuple[socket.socket, str]  # one end of it, and the MAC address of the NIC there
 
 
 class Guest:
@@ -86,7 +85,7 @@ class Guest:
 
 @contextlib.contextmanager
 def launch(
-    machine: Machine, shares: dict[str, Path], cables: Sequence[Cable], state: BinaryIO | None
+    machine: Machine, shares: dict[str, Path], plugs: Sequence[Plug], state: BinaryIO | None
 ) -> Iterator[Guest]:
     command = machine.command()
     ours, theirs = zip(*(socket.socketpair() for _ in CHANNELS), strict=True)
@@ -96,10 +95,9 @@ def launch(
     for tag, folder in shares.items():
         export = f"path={escaped(folder)},mount_tag={tag},security_model=none,multidevs=remap"
         command += ["-virtfs", f"local,{export}"]
-    for number, (end, address) in enumerate(cables):
-        command += ["-netdev", f"socket,id=cable{number},fd={end.fileno()}"]
-        command += ["-device", f"virtio-net-pci,netdev=cable{number},mac={address},romfile="]
-        passed.append(end.fileno())
+    for number, plug in enumerate(plugs):
+        command += plug.arguments(f"cable{number}")
+        passed += plug.descriptors
     if state:
         command += ["-incoming", f"fd:{state.fileno()}"]
         passed.append(state.fileno())
@@ -115,17 +113,17 @@ def launch(
         process.wait()
 
 
-def booted_state(machine: Machine, shares: dict[str, Path], cables: Sequence[Cable]) -> BinaryIO:
+def booted_state(machine: Machine, shares: dict[str, Path], plugs: Sequence[Plug]) -> BinaryIO:
     """The saved state of this machine, waiting for a job."""
     command = machine.command()
-    hardware = (command, list(shares), [address for _, address in cables])
+    hardware = (command, list(shares), [plug.device for plug in plugs])
     software = fingerprint([Path(command[0]), machine.disk, machine.kernel.image])
     file = SNAPSHOTS / f"{digest(hardware, software)}.vm"
     with locked(file):
         if not file.exists():
             say(f"booting {machine.kernel.release}; later runs resume from this boot")
             draft = file.with_suffix(".new")
-            with launch(machine, shares, cables, None) as guest:
+            with launch(machine, shares, plugs, None) as guest:
                 guest.wait_for_init()
                 guest.save(draft)
             file.with_suffix(".log").write_bytes(guest.boot_log)
@@ -144,16 +142,16 @@ def discard_least_used() -> None:
 
 
 @contextlib.contextmanager
-def boot(machine: Machine, shares: dict[str, Path], cables: Sequence[Cable]) -> Iterator[Guest]:
-    """Start a guest on its job, with a 9p share for each tag and a NIC for each cable."""
+def boot(machine: Machine, shares: dict[str, Path], plugs: Sequence[Plug]) -> Iterator[Guest]:
+    """Start a guest on its job, with a 9p share for each tag and a NIC for each plug."""
     with contextlib.ExitStack() as stack:
         if machine.emulated and not machine.one_off:
-            state = stack.enter_context(booted_state(machine, shares, cables))
-            guest = stack.enter_context(launch(machine, shares, cables, state))
+            state = stack.enter_context(booted_state(machine, shares, plugs))
+            guest = stack.enter_context(launch(machine, shares, plugs, state))
             guest.boot_log = Path(state.name).with_suffix(".log").read_bytes()
             guest.wait_until_resumed()
         else:
-            guest = stack.enter_context(launch(machine, shares, cables, None))
+            guest = stack.enter_context(launch(machine, shares, plugs, None))
             guest.wait_for_init()
         guest.start_job()
         yield guest

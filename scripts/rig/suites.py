@@ -86,9 +86,13 @@ def guest_suites(kernel: str) -> Iterator[Suite]:
 
 def peer_suites(kernel: str) -> Iterator[Suite]:
     peer = ["--peer", "in-tree"]
-    yield pytest(f"peer-{kernel}", kernel, peer, *WITH_STOCK_PROVIDER, "-m", "peer")
+    yield pytest(f"peer-{kernel}", kernel, peer, *WITH_STOCK_PROVIDER, "-m", "peer and not nic")
     ours = [*peer, "--provider", "ours"]
     yield pytest(f"peer-features-{kernel}", kernel, ours, "tests/guest/features", "-m", "peer")
+    yield slow(pytest(f"peer-released-{kernel}", kernel, ["--peer", "released"], "tests/guest/test_peer.py"))
+    for nic in ("virtio-multiqueue", "e1000e"):
+        options = ["--peer", "ours", "--nic", nic]
+        yield slow(pytest(f"nic-{nic}-{kernel}", kernel, options, *WITH_STOCK_PROVIDER, "-m", "nic"))
 
 
 def other_kernel_suites() -> Iterator[Suite]:

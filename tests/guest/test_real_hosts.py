@@ -10,6 +10,7 @@ import pytest
 
 from lab import tools
 from lab.host import Pair
+from lab.network import NAT
 from lab.process import wait_until
 
 MIXED = "--op all --qps 2 --count 56"
@@ -65,6 +66,23 @@ def test_nothing_is_repeated_or_out_of_order_on_a_clean_link(pair, family, peer)
     for size in (1, 3000, 8192, 70001):
         tools.traffic(pair, f"{MIXED} --size {size}", family)
     assert_clean(pair)
+
+
+@pytest.mark.peer
+@pytest.mark.nic
+@pytest.mark.parametrize("peer", ["ours", "standard"])
+def test_nothing_is_repeated_or_out_of_order_through_a_nic(guests, family, peer):
+    guests.set_qdisc("fq_codel")
+    for host in guests.hosts:
+        host.nft("flush ruleset" + NAT)
+    if peer == "standard":
+        filter_input(guests, STANDARD_PEER)
+    for ends in (guests, guests.reversed()):
+        for size in (1, 8192, 70001):
+            tools.traffic(ends, f"{MIXED} --size {size}", family)
+    assert_clean(guests)
+    tools.ongoing_traffic(guests)
+    wait_for_form(guests, "offloaded" if peer == "ours" else "standard")
 
 
 def test_a_flow_keeps_its_transmit_queue(pair):
