@@ -52,6 +52,13 @@ public:
             on_congestion(oldest, end, round_trip);
     }
 
+    // This host's queue is full, so a larger window would only be filled in a sudden burst.
+    void on_refused(u32 in_flight)
+    {
+        size_ = std::min(size_, std::max(in_flight, initial));
+        starting_ = false;
+    }
+
     // After a long silence nothing is known about the path.
     void restart() { *this = {}; }
 

@@ -277,6 +277,8 @@ bool Requester::on_network_refusal(Time now, Reason reason)
     // Without a queue on the path the burst was only too sudden, and the pause spreads it out.
     if (congested && round_trip_.shows_queue())
         on_congestion();
+    else if (congested)
+        window_.on_refused(next_ - unanswered_);
     if (endpoint_.reliable() && !timer_.running())
         timer_.restart(now, round_trip_);
     return false;

@@ -7,7 +7,7 @@ struct rxe_batch {
 	struct rxe_dev *dev;
 	unsigned int count;
 	unsigned int bounced;
-	struct sk_buff_head spent;	/* to be freed once the engine has seen them */
+	struct sk_buff *spent;		/* newest first; freed once the engine has seen them */
 	struct rxe_datagram datagrams[RXE_MAX_BURST];
 	u8 bounce[7 * RXE_MAX_PACKET];	/* for packets that are not contiguous */
 };
@@ -16,14 +16,15 @@ static DEFINE_PER_CPU(struct rxe_batch *, rxe_batch);
 
 static void rxe_batch_deliver(struct rxe_batch *batch)
 {
-	struct sk_buff *skb;
+	struct sk_buff *skb, *next;
 
 	if (batch->count)
 		rxe_engine_receive(batch->dev->engine, batch->datagrams, batch->count);
 	batch->count = 0;
 	batch->bounced = 0;
-	while ((skb = __skb_dequeue(&batch->spent)))
+	skb_list_walk_safe(batch->spent, skb, next)
 		napi_consume_skb(skb, 1);
+	batch->spent = NULL;
 }
 
 /* Adds @count datagrams that lie back to back, of which @first describes the first. */
@@ -88,14 +89,10 @@ void rxe_rx_refuse(struct rxe_dev *dev, enum rxe_counter counter, enum rxe_reaso
 	rxe_host_trace_refusal(dev, 0, reason);
 }
 
-/* Adds each datagram of @skb, which starts after the UDP header. */
-static void rxe_batch_add(struct rxe_batch *batch, struct sk_buff *skb, u16 vlan)
+/* Adds each datagram of @skb. They differ from @datagram only in their place and size. */
+static noinline void rxe_batch_add_burst(struct rxe_batch *batch, struct sk_buff *skb,
+					 struct rxe_datagram datagram)
 {
-	struct rxe_datagram datagram = {
-		.network = skb_network_header(skb),
-		.vlan = vlan,
-		.local = rxe_arrival(skb)->local,
-	};
 	unsigned int step = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len;
 	/* A burst may go on in a list of further skbs. This is the one that `offset` is in. */
 	const struct sk_buff *piece = skb, *next = skb_shinfo(skb)->frag_list;
@@ -124,31 +121,65 @@ static void rxe_batch_add(struct rxe_batch *batch, struct sk_buff *skb, u16 vlan
 	}
 }
 
-/* Consumes @skb. Call under RCU. */
-static void rxe_batch_take(struct rxe_batch *batch, struct sk_buff *skb)
+/* @skb starts after the UDP header. */
+static struct rxe_datagram rxe_datagram_of(const struct sk_buff *skb, u16 vlan)
 {
-	const struct rxe_address *address = rxe_addressee(skb);
-
-	if (!address) {
-		kfree_skb_reason(skb, SKB_DROP_REASON_NO_SOCKET);
-		return;
-	}
-	if (batch->count && batch->dev != address->dev)
-		rxe_batch_deliver(batch);
-	batch->dev = address->dev;
-	rxe_batch_add(batch, skb, address->vlan);
-	__skb_queue_tail(&batch->spent, skb);
+	return (struct rxe_datagram) {
+		.network = skb_network_header(skb),
+		.data = skb->data,
+		.size = skb->len,
+		.vlan = vlan,
+		.local = rxe_arrival(skb)->local,
+	};
 }
 
-/* Empties the list. Call from a tasklet. */
+static void rxe_batch_add(struct rxe_batch *batch, struct sk_buff *skb, u16 vlan)
+{
+	if (skb_is_nonlinear(skb) || skb_is_gso(skb) || skb->len > RXE_MAX_PACKET) {
+		rxe_batch_add_burst(batch, skb, rxe_datagram_of(skb, vlan));
+		return;
+	}
+	batch->datagrams[batch->count++] = rxe_datagram_of(skb, vlan);
+	if (batch->count == RXE_MAX_BURST)
+		rxe_batch_deliver(batch);
+}
+
+static bool rxe_same_addressee(const struct sk_buff *one, const struct sk_buff *other)
+{
+	if (rxe_arrival(one)->network != rxe_arrival(other)->network ||
+	    rxe_arrival(one)->ifindex != rxe_arrival(other)->ifindex ||
+	    ip_hdr(one)->version != ip_hdr(other)->version)
+		return false;
+	if (ip_hdr(one)->version == 4)
+		return ip_hdr(one)->daddr == ip_hdr(other)->daddr;
+	return ipv6_addr_equal(&ipv6_hdr(one)->daddr, &ipv6_hdr(other)->daddr);
+}
+
+/* Consumes the list's skbs. Call from a tasklet. */
 void rxe_rx_deliver(struct sk_buff_head *arrived)
 {
 	struct rxe_batch *batch = this_cpu_read(rxe_batch);
-	struct sk_buff *skb;
+	const struct rxe_address *address = NULL;
+	struct sk_buff *skb, *next;
 
 	rcu_read_lock();
-	while ((skb = __skb_dequeue(arrived)))
-		rxe_batch_take(batch, skb);
+	skb_queue_walk_safe(arrived, skb, next) {
+		/* The newest skb is still among the spent ones, if it had an addressee. */
+		if (!address || !rxe_same_addressee(skb, batch->spent)) {
+			address = rxe_addressee(skb);
+			if (!address) {
+				skb_mark_not_on_list(skb);
+				kfree_skb_reason(skb, SKB_DROP_REASON_NO_SOCKET);
+				continue;
+			}
+			if (batch->count && batch->dev != address->dev)
+				rxe_batch_deliver(batch);
+			batch->dev = address->dev;
+		}
+		rxe_batch_add(batch, skb, address->vlan);
+		skb->next = batch->spent;
+		batch->spent = skb;
+	}
 	rxe_batch_deliver(batch);
 	rcu_read_unlock();
 }
@@ -161,12 +192,7 @@ bool rxe_rx_deliver_one(struct sk_buff *skb)
 
 	if (!address || !pskb_may_pull(skb, skb->len))
 		return false;
-	datagram = (struct rxe_datagram) {
-		.network = skb_network_header(skb),
-		.data = skb->data,
-		.size = skb->len,
-		.vlan = address->vlan,
-	};
+	datagram = rxe_datagram_of(skb, address->vlan);
 	rxe_engine_receive(address->dev->engine, &datagram, 1);
 	napi_consume_skb(skb, 1);
 	return true;
@@ -192,7 +218,6 @@ int rxe_rx_init(void)
 			rxe_rx_exit();
 			return -ENOMEM;
 		}
-		__skb_queue_head_init(&batch->spent);
 		per_cpu(rxe_batch, cpu) = batch;
 	}
 	return 0;

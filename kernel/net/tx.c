@@ -31,6 +31,17 @@ struct rxe_span {
 	u16 count;
 };
 
+/* What the packets of a burst have in common. They lack only their lengths, ids and checksums. */
+struct rxe_headers {
+	union {
+		struct iphdr ipv4;
+		struct ipv6hdr ipv6;
+	};
+	struct udphdr udp;
+	bool is_ipv4;
+	bool checksummed;
+};
+
 /* The burst that is open on a CPU. */
 struct rxe_sender {
 	struct rxe_pool pool;
@@ -45,11 +56,6 @@ struct rxe_sender {
 };
 
 static struct rxe_sender __percpu *rxe_senders;
-
-static bool rxe_is_ipv4(const struct rxe_burst *burst)
-{
-	return ipv6_addr_v4mapped(rxe_in6(burst->path.destination));
-}
 
 enum rxe_route rxe_host_burst_open(struct rxe_lane *lane, struct rxe_burst *burst)
 {
@@ -84,8 +90,6 @@ static unsigned int rxe_max_segments(const struct rxe_sender *sender, unsigned i
 
 	if (!dst)
 		return RXE_MAX_BURST;
-	if (sender->form == RXE_FORM_SEPARATE)
-		return 1;
 	bytes = clamp(READ_ONCE(dst->dev->gso_max_size), MAX_HEADER + 0U, GSO_LEGACY_MAX_SIZE);
 	return max(min_t(u32, READ_ONCE(dst->dev->gso_max_segs), (bytes - MAX_HEADER) / size), 1U);
 }
@@ -145,7 +149,7 @@ static bool rxe_wants_linear(const struct rxe_sender *sender, u32 size)
 {
 	return sender->form != RXE_FORM_OFFLOADED ||
 	       (size <= RXE_LIKELY_ALONE && skb_queue_empty(&sender->linear)) ||
-	       rxe_max_segments(sender, size) == 1;
+	       (sender->dst && READ_ONCE(sender->dst->dev->gso_max_segs) == 1);
 }
 
 void *rxe_host_burst_add(struct rxe_lane *lane, u32 size)
@@ -168,7 +172,7 @@ static void rxe_span_consume(struct rxe_span **span, unsigned int count)
 }
 
 /*
- * Takes up to @limit packets: the linear ones come first, one to an skb, and then
+ * Takes up to @limit packets: the last linear one, if it is still there, and then
  * those from *@span on. Segmentation needs them equal in size, but for a shorter
  * last one. Their number is left in gso_segs.
  */
@@ -182,9 +186,7 @@ static struct sk_buff *rxe_take_pages(struct rxe_sender *sender, struct rxe_span
 		return NULL;
 	count = skb->len ? 1 : 0;
 	size = skb->len ?: (*span)->size;
-	if (!skb_queue_empty(&sender->linear))
-		limit = 1;
-	else if (limit > 1)
+	if (limit > 1)
 		limit = min(limit, rxe_max_segments(sender, size));
 
 	while (count < limit && (*span)->size <= size &&
@@ -210,59 +212,71 @@ static struct sk_buff *rxe_take_pages(struct rxe_sender *sender, struct rxe_span
 	return skb;
 }
 
-/* GRO lets a packet without a checksum overtake those with one, so a flow has only one kind. */
-static void rxe_push_udp(struct sk_buff *skb, const struct rxe_burst *burst)
-{
-	const struct in6_addr *from = rxe_in6(burst->path.source);
-	const struct in6_addr *to = rxe_in6(burst->path.destination);
-	struct udphdr *udp = __skb_push(skb, sizeof(*udp));
-
-	skb_reset_transport_header(skb);
-	udp->source = htons(burst->source_port);
-	udp->dest = htons(ROCE_V2_UDP_DPORT);
-	udp->len = htons(skb->len);
-	udp->check = 0;
-	if (burst->form != RXE_FORM_OFFLOADED)
-		return;
-
-	skb->ip_summed = CHECKSUM_PARTIAL;
-	skb->csum_start = skb_transport_header(skb) - skb->head;
-	skb->csum_offset = offsetof(struct udphdr, check);
-	if (rxe_is_ipv4(burst))
-		udp->check = ~udp_v4_check(skb->len, from->s6_addr32[3], to->s6_addr32[3], 0);
-	else
-		udp->check = ~udp_v6_check(skb->len, from, to, 0);
-}
-
-/* The IP layer fills in the length and the checksum. */
-static void rxe_push_ip(struct sk_buff *skb, const struct rxe_burst *burst, u16 id)
+static void rxe_headers_init(struct rxe_headers *headers, const struct rxe_burst *burst)
 {
 	const struct rxe_path *path = &burst->path;
+	const struct in6_addr *from = rxe_in6(path->source), *to = rxe_in6(path->destination);
 	u8 hop_limit = path->hop_limit ?: IPDEFTTL;
 
-	if (rxe_is_ipv4(burst)) {
-		*(struct iphdr *)__skb_push(skb, sizeof(struct iphdr)) = (struct iphdr) {
+	headers->udp = (struct udphdr) {
+		.source = htons(burst->source_port),
+		.dest = htons(ROCE_V2_UDP_DPORT),
+	};
+	/* GRO lets a packet without a checksum overtake those with one, so a flow has one kind. */
+	headers->checksummed = burst->form == RXE_FORM_OFFLOADED;
+	headers->is_ipv4 = ipv6_addr_v4mapped(to);
+	if (headers->is_ipv4) {
+		headers->ipv4 = (struct iphdr) {
 			.version = IPVERSION,
 			.ihl = sizeof(struct iphdr) / 4,
 			.tos = path->traffic_class,
-			.id = htons(id),
 			.frag_off = htons(IP_DF),
 			.ttl = hop_limit,
 			.protocol = IPPROTO_UDP,
-			.saddr = rxe_in6(path->source)->s6_addr32[3],
-			.daddr = rxe_in6(path->destination)->s6_addr32[3],
+			.saddr = from->s6_addr32[3],
+			.daddr = to->s6_addr32[3],
 		};
+	} else {
+		headers->ipv6 = (struct ipv6hdr) {
+			.nexthdr = IPPROTO_UDP,
+			.hop_limit = hop_limit,
+			.saddr = *from,
+			.daddr = *to,
+		};
+		ip6_flow_hdr(&headers->ipv6, path->traffic_class, htonl(path->flow_label));
+	}
+}
+
+/* The IP layer fills in its length and its checksum. */
+static __always_inline void rxe_push_headers(struct sk_buff *skb, const struct rxe_headers *headers,
+					     u16 id)
+{
+	struct udphdr *udp = __skb_push(skb, sizeof(*udp));
+	unsigned int length = skb->len;
+
+	skb_reset_transport_header(skb);
+	*udp = headers->udp;
+	udp->len = htons(length);
+	if (headers->is_ipv4) {
+		struct iphdr *ip = __skb_push(skb, sizeof(*ip));
+
+		*ip = headers->ipv4;
+		ip->id = htons(id);
+		if (headers->checksummed)
+			udp->check = ~udp_v4_check(length, ip->saddr, ip->daddr, 0);
 	} else {
 		struct ipv6hdr *ip = __skb_push(skb, sizeof(*ip));
 
-		ip6_flow_hdr(ip, path->traffic_class, htonl(path->flow_label));
-		ip->payload_len = 0;
-		ip->nexthdr = IPPROTO_UDP;
-		ip->hop_limit = hop_limit;
-		ip->saddr = *rxe_in6(path->source);
-		ip->daddr = *rxe_in6(path->destination);
+		*ip = headers->ipv6;
+		if (headers->checksummed)
+			udp->check = ~udp_v6_check(length, &ip->saddr, &ip->daddr, 0);
 	}
 	skb_reset_network_header(skb);
+	if (headers->checksummed) {
+		skb->ip_summed = CHECKSUM_PARTIAL;
+		skb->csum_start = skb->transport_header;
+		skb->csum_offset = offsetof(struct udphdr, check);
+	}
 }
 
 /*
@@ -270,7 +284,7 @@ static void rxe_push_ip(struct sk_buff *skb, const struct rxe_burst *burst, u16 
  * is left in gso_segs. The list has the shape that GRO gives one: equal sizes but for
  * a shorter last one, and each member's headers in place before its data.
  */
-static struct sk_buff *rxe_take_list(struct rxe_sender *sender, const struct rxe_burst *burst,
+static struct sk_buff *rxe_take_list(struct rxe_sender *sender, const struct rxe_headers *headers,
 				     u16 id, unsigned int limit)
 {
 	struct sk_buff *skb = __skb_dequeue(&sender->linear), *member;
@@ -278,16 +292,14 @@ static struct sk_buff *rxe_take_list(struct rxe_sender *sender, const struct rxe
 	struct sk_buff **tail = &info->frag_list;
 	unsigned int size = skb->len, count = 1;
 
-	if (limit > 1)
-		limit = min(limit, rxe_max_segments(sender, size));
+	limit = min(limit, rxe_max_segments(sender, size));
 	while (count < limit && skb->len == count * size &&
 	       skb_peek(&sender->linear)->len <= size) {
 		member = __skb_dequeue(&sender->linear);
 		skb->len += member->len;
 		skb->data_len += member->len;
 		skb->truesize += member->truesize;
-		rxe_push_udp(member, burst);
-		rxe_push_ip(member, burst, id + count++);
+		rxe_push_headers(member, headers, id + count++);
 		__skb_pull(member, skb_transport_offset(member) + sizeof(struct udphdr));
 		*tail = member;
 		tail = &member->next;
@@ -303,15 +315,13 @@ static struct sk_buff *rxe_take_list(struct rxe_sender *sender, const struct rxe
 }
 
 /* Returns false if a queue was full. Any other failure is a loss like one on the wire. */
-static bool rxe_send_network(struct rxe_lane *lane, const struct rxe_burst *burst,
-			     struct sk_buff *skb)
+static bool rxe_send_network(struct rxe_lane *lane, struct sk_buff *skb, bool is_ipv4)
 {
 	int result;
 
 	skb_dst_set_noref(skb, lane->route.dst);
-	skb->priority = rt_tos2priority(burst->path.traffic_class);
 	rxe_socket_own(&lane->socket, skb);
-	if (rxe_is_ipv4(burst))
+	if (is_ipv4)
 		result = ip_local_out(lane->route.net, NULL, skb);
 	else
 		result = ip6_local_out(lane->route.net, NULL, skb);
@@ -325,8 +335,11 @@ struct rxe_burst_result rxe_host_burst_send(struct rxe_lane *lane, const struct 
 {
 	struct rxe_sender *sender = this_cpu_ptr(rxe_senders);
 	struct rxe_span *span = sender->spans;
+	u32 priority = rt_tos2priority(burst->path.traffic_class);
 	struct rxe_burst_result result = {};
+	struct rxe_headers headers;
 
+	rxe_headers_init(&headers, burst);
 	rcu_read_lock();
 	sender->sending = true;
 	while (result.taken < count) {
@@ -334,18 +347,20 @@ struct rxe_burst_result rxe_host_burst_send(struct rxe_lane *lane, const struct 
 		unsigned int packets = count - result.taken;
 		struct sk_buff *skb;
 
-		if (sender->form == RXE_FORM_OFFLOADED)
-			skb = rxe_take_pages(sender, &span, packets);
+		if (sender->form == RXE_FORM_STANDARD && packets > 1)
+			skb = rxe_take_list(sender, &headers, id, packets);
+		else if (skb_queue_len(&sender->linear) > 1 || !sender->span_count)
+			skb = __skb_dequeue(&sender->linear);
 		else
-			skb = rxe_take_list(sender, burst, id, packets);
+			skb = rxe_take_pages(sender, &span, packets);
 		if (!skb)
 			break;
-		packets = skb_shinfo(skb)->gso_segs;
-		rxe_push_udp(skb, burst);
-		rxe_push_ip(skb, burst, id);
+		packets = skb_shinfo(skb)->gso_segs ?: 1;
+		skb->priority = priority;
+		rxe_push_headers(skb, &headers, id);
 		if (!sender->dst) {
 			rxe_local_send(lane, &burst->path, skb);
-		} else if (!rxe_send_network(lane, burst, skb)) {
+		} else if (!rxe_send_network(lane, skb, headers.is_ipv4)) {
 			/* After software segmentation, the result is only the last segment's. */
 			result.doubtful = packets > 1 ? packets : 0;
 			break;
