@@ -118,7 +118,8 @@ static struct ib_device *rxe_link_below(struct net_device *netdev)
 /*
  * A link below @netdev has its addresses as GIDs, and rdma_cm would go on choosing
  * that link. This event makes the RDMA core remove a netdev's GIDs and offer them
- * anew, and rxe_add_gid() then refuses them.
+ * anew, and rxe_add_gid() then refuses them. It also empties the netdev's neighbour
+ * table, but the core acts on no narrower one.
  */
 static void rxe_take_addresses(struct net_device *netdev)
 {
@@ -285,8 +286,11 @@ static struct ib_client rxe_client = {
 
 int rxe_links_init(void)
 {
-	int err = ib_register_client(&rxe_client);
+	int err;
 
+	/* Our client has to be the newer one, and Linux 7.3 has no symbol that would ensure it. */
+	request_module("ib_uverbs");
+	err = ib_register_client(&rxe_client);
 	if (err)
 		return err;
 	err = register_netdevice_notifier(&rxe_netdev_notifier);

@@ -9,6 +9,9 @@ static int __init rxe_init(void)
 {
 	int err;
 
+	err = rxe_probe_frag_lists();
+	if (err)
+		return err;
 	err = rxe_lanes_init();
 	if (err)
 		return err;

@@ -170,6 +170,7 @@ void QueuePair::reset()
     endpoint_.attributes.port = 1;
     endpoint_.last_failure = Reason::none;
     endpoint_.discovery.reset();
+    endpoint_.pager.forget_failure();
     {
         const Guard guard(post_lock_);
         requester_.reset();

@@ -126,10 +126,19 @@ bool QueuePair::take_turn(bool doorbell)
 
 [[gnu::always_inline]] inline bool QueuePair::finish_turn(Turn& turn, bool doorbell)
 {
-    if (!responder_.settled(turn) && endpoint_.state() != RXE_QPS_ERROR)
-        responder_.settle(turn);
+    const auto respond = [&] {
+        if (!responder_.settled(turn) && endpoint_.state() != RXE_QPS_ERROR)
+            responder_.settle(turn);
+    };
+    // Whoever goes first may take all the room below the stack, so responses and requests take turns at that.
+    const bool requests_first =
+        !responder_.replies().idle() && endpoint_.responses_went_last && requester_.awaits_room();
+    if (!requests_first)
+        respond();
     if (takes_sends() && endpoint_.state() < RXE_QPS_SQE && !requester_.idle())
         requester_.work(turn, doorbell);
+    if (requests_first)
+        respond();
     if (endpoint_.state() > RXE_QPS_RTS)
         wind_down(turn);
     if (endpoint_.discovery.has_work(turn.now))

@@ -18,16 +18,20 @@ public:
 
     Pager(rxe_lane* host, const Reporter& report) : host_(host), report_(report) {}
 
-    // A fault that failed is remembered for one turn, in which the access that caused it is tried again.
+    // A fault that failed is remembered for one turn, in which the access that caused it is tried again. The
+    // packet behind an overdue one has been dropped, so that failure waits for the retransmission.
     void begin_turn(Time now)
     {
         now_ = now;
         const State state = state_.load(std::memory_order_acquire);
         waiting_ = state == State::pending;
-        unmapped_ = state == State::failed;
-        if (unmapped_)
+        if (state == State::failed) {
             state_.store(State::idle, std::memory_order_relaxed);
+            remember_until_ = age() >= patience ? now + longest_retry_delay : 0;
+        }
+        unmapped_ = state == State::failed || now < remember_until_;
     }
+    void forget_failure() { remember_until_ = 0; }
 
     bool waiting() const { return waiting_; }
     // The fault has taken so long that the peer has to hear of it, or it would take us for dead.
@@ -38,9 +42,12 @@ public:
     // `length` is how far from there the access will go on.
     Reason miss(const Page& page, u64 length)
     {
-        if (unmapped_ && page == page_)
+        if (unmapped_ && page == page_) {
+            forget_failure();
             return Reason::page_fault;
+        }
         if (!waiting_) {
+            forget_failure();
             waiting_ = true;
             unmapped_ = false;
             page_ = page;
@@ -63,12 +70,15 @@ private:
 
     // Most faults are served in far less, and a peer bears a silence of several times as long.
     static constexpr Time patience = 8 * millisecond;
+    // Well over the longest delay that an RNR NAK can ask for.
+    static constexpr Time longest_retry_delay = 2000 * millisecond;
 
     rxe_lane* host_;
     const Reporter& report_;
     Page page_;
     Time now_ = 0;
     Time started_ = 0;
+    Time remember_until_ = 0;
     std::atomic<State> state_{State::idle};
     bool waiting_ = false;
     bool unmapped_ = false;

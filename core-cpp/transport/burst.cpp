@@ -20,6 +20,14 @@ Burst::Burst(Endpoint& endpoint, Turn& turn, const rxe_path& path) : endpoint_(e
         burst_.path.traffic_class = (path.traffic_class & ~ecn_mask) | ecn_capable;
 }
 
+// Such packets are small and never wait. A mark on one would slow nothing (RFC 3168 6.1.4).
+void Burst::carry_no_data()
+{
+    needs_room_ = false;
+    if ((endpoint_.attributes.path.traffic_class & ecn_mask) == 0)
+        burst_.path.traffic_class &= ~ecn_mask;
+}
+
 [[gnu::noinline]] Reason Burst::open()
 {
     turn_.lease.release();
@@ -128,7 +136,7 @@ void Burst::send_hello(Endpoint& endpoint, Turn& turn, Hello::Kind kind)
 {
     const bool is_probe = kind == Hello::Kind::probe_last;
     RXE_NOT_ZEROED Burst burst(endpoint, turn, endpoint.attributes.path);
-    burst.needs_room_ = false;
+    burst.carry_no_data();
     burst.burst_.form = is_probe ? RXE_FORM_OFFLOADED : RXE_FORM_STANDARD;
     if (!failed(burst.open()) && !burst.is_local()) {
         if (is_probe)
@@ -142,7 +150,7 @@ void Burst::send_hello(Endpoint& endpoint, Turn& turn, Hello::Kind kind)
 Reason Burst::send_one(Endpoint& endpoint, Turn& turn, const Headers& headers, u32 zero_bytes)
 {
     RXE_NOT_ZEROED Burst burst(endpoint, turn, endpoint.attributes.path);
-    burst.needs_room_ = false;
+    burst.carry_no_data();
     Result<Bytes> payload = burst.begin(headers, zero_bytes);
     if (payload) {
         std::fill(payload->begin(), payload->end(), 0);

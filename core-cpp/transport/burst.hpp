@@ -34,6 +34,7 @@ public:
     static void send_hello(Endpoint& endpoint, Turn& turn, Hello::Kind kind);
 
 private:
+    void carry_no_data();
     Reason open();
     void add_hello(Hello::Kind kind);
 

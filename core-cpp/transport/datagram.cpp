@@ -38,8 +38,12 @@ bool accept_datagram(Endpoint& endpoint, Receiver& receiver, Turn& turn, const P
     }
     case Reason::wrong_qkey:
     case Reason::no_receive:
-    case Reason::short_receive: // anyone can send a long datagram, so it must not use up a receive
         endpoint.refuse(reason);
+        break;
+    // Anyone can send a long datagram, so it must not use up a receive, even one that is in hand already.
+    case Reason::short_receive:
+    case Reason::receive_too_small:
+        endpoint.refuse(Reason::short_receive);
         break;
     case Reason::ring_index:
         endpoint.fail_fatally(reason);

@@ -66,7 +66,8 @@ public:
     rxe_qp_attributes attributes{};
     Pager pager;
     Discovery discovery;
-    Time last_burst_at = 0; // 0 while the host keeps nothing for sending
+    bool responses_went_last = false; // of the two kinds of data that share the host's room
+    Time last_burst_at = 0;           // 0 while the host keeps nothing for sending
 
 private:
     std::atomic<rxe_qp_state> state_{RXE_QPS_RESET};

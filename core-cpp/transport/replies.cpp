@@ -260,6 +260,7 @@ Replies::Failure Replies::send_burst(Turn& turn)
     mark_sent(taken);
     mark_doubtful(doubtful);
     if (taken != 0) {
+        endpoint_.responses_went_last = true;
         pause_.on_taken();
         fault_reported_ = false;
     }

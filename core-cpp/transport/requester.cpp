@@ -36,7 +36,8 @@ void Requester::reset()
     probe_ = Probe::none;
     rnr_retries_ = 0;
     unreadable_retries_ = 0;
-    awaits_page_ = awaits_host_ = false;
+    burst_timeouts_ = 0;
+    awaits_page_ = awaits_host_ = awaits_room_ = false;
     peer_may_be_in_tree_ = true;
     backoff_.stop();
     network_refusal_ = Reason::none;

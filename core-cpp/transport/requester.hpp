@@ -37,6 +37,7 @@ public:
     void send_posted(Turn& turn);
     void flush(Turn& turn);
     void resume_after_flush();
+    bool awaits_room() const { return awaits_room_; }
     bool drained() const { return queue_.retired() == started_; }
     Time deadline() const;
     void describe(rxe_qp_attributes& attributes, rxe_qp_status& status) const;
@@ -152,6 +153,8 @@ private:
     u8 rnr_retries_ = 0;
     // How often the peer has answered without acknowledging the oldest WQE, which cannot be sent again.
     u8 unreadable_retries_ = 0;
+    u8 burst_timeouts_ = 0; // since an answer last showed that several packets arrived together
+    bool awaits_room_ = false;
     bool peer_has_answered_ = false; // since the last such retry
     bool awaits_page_ = false;       // a response was dropped because its page is late
     bool awaits_host_ = false;       // for the oldest packet's page, or for its turn to reach a local peer

@@ -6,6 +6,7 @@ namespace rxe {
 namespace {
 
 constexpr u8 endless_rnr_retries = 7;
+constexpr u8 max_burst_timeouts = 4;
 // The longest payload that any Ethernet carries.
 constexpr u32 surely_small_payload = 1024;
 
@@ -142,6 +143,8 @@ void Requester::advance_to(Turn& turn, u64 end)
 {
     round_trip_.on_answered(end, turn.now);
     window_.on_answered(end - unanswered_, end, round_trip_);
+    if (end - unanswered_ > 1)
+        burst_timeouts_ = 0;
     unanswered_ = end;
     rnr_retries_ = 0;
     unreadable_retries_ = 0;
@@ -230,8 +233,14 @@ void Requester::check_timer(Time now)
     }
     endpoint_.count(RXE_COUNT_ack_timeouts);
     round_trip_.on_timeout();
-    if (timer_.silence_has_lasted()) {
+    // A path may drop offloaded bursts, and yet pass the lone packet that follows each timeout.
+    if (sent_ - unanswered_ > 1)
+        ++burst_timeouts_;
+    if (timer_.silence_has_lasted() || burst_timeouts_ == max_burst_timeouts) {
+        burst_timeouts_ = 0;
         endpoint_.discovery.on_silence(now);
+    }
+    if (timer_.silence_has_lasted()) {
         window_.restart();
         timer_.postpone_retransmission(now + backoff_.next_delay(now));
     }

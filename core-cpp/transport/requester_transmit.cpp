@@ -18,7 +18,7 @@ bool same_path(const rxe_path& one, const rxe_path& other)
 void Requester::transmit(Turn& turn)
 {
     doorbells_.on_transmit(turn.now);
-    awaits_host_ = false;
+    awaits_host_ = awaits_room_ = false;
     if (pause_.holds(turn.now) || endpoint_.state() == RXE_QPS_ERROR)
         return;
     for (u32 bursts = 0; bursts < Turn::max_bursts; ++bursts) {
@@ -104,8 +104,9 @@ bool Requester::send_burst(Turn& turn, SendWqe* wqe)
         return wqe != nullptr;
     if (is_from_network(reason))
         return on_network_refusal(turn.now, reason);
-    awaits_host_ = (reason == Reason::no_room && burst.is_local()) ||
-                   (reason == Reason::not_resident && next_ == unanswered_);
+    awaits_room_ = reason == Reason::no_room;
+    awaits_host_ =
+        (awaits_room_ && burst.is_local()) || (reason == Reason::not_resident && next_ == unanswered_);
     return !turn.must_wait(reason) && on_unreadable_wqe(turn, reason);
 }
 
@@ -249,6 +250,7 @@ void Requester::account_for_burst(Time now, u64 first)
     if (first < sent_)
         endpoint_.count(RXE_COUNT_retransmitted_pkts, std::min(next_, sent_) - first);
     sent_ = std::max(sent_, next_);
+    endpoint_.responses_went_last = false;
     pause_.on_taken();
     network_refusal_ = Reason::none;
     if (!endpoint_.reliable())

@@ -4,7 +4,7 @@
  *
  * A fault can sleep for ever, and holds a kernel thread meanwhile. Each user has
  * workers of their own, and each process may occupy only a few of those. So the
- * threads are bounded, and a process whose faults are stuck holds up no other.
+ * threads are bounded, and one process whose faults are stuck holds up no other.
  */
 #include <linux/hashtable.h>
 

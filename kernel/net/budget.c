@@ -50,6 +50,7 @@ void rxe_budget_await(struct rxe_budget *budget, struct rxe_lane *lane)
 	spin_lock(&rxe_waiters_lock);
 	if (!lane->waiter.budget) {
 		lane->waiter.budget = budget;
+		lane->waiter.since = jiffies;
 		list_add_tail(&lane->waiter.node, &budget->waiters);
 		/* Pairs with rxe_budget_release(). */
 		smp_mb();

@@ -10,6 +10,8 @@
 #define RXE_LOCAL_BUDGET	SZ_8M
 /* A lane with nothing waiting may always send this much, so a small message never queues. */
 #define RXE_LOCAL_ALLOWANCE	512
+/* After this long it may send any one packet, so that a peer whose READ waits sees progress. */
+#define RXE_LOCAL_PATIENCE	(HZ / 20)
 
 static DEFINE_PER_CPU(struct rxe_budget, rxe_local_budget);
 
@@ -30,7 +32,12 @@ unsigned int rxe_local_room(struct rxe_lane *lane)
 {
 	if (!rxe_budget_is_spent(rxe_budget_of(lane)) || READ_ONCE(lane->waiter.admitted))
 		return UINT_MAX;
-	return READ_ONCE(lane->loopback.budget) ? 0 : RXE_LOCAL_ALLOWANCE;
+	if (READ_ONCE(lane->loopback.budget))
+		return 0;
+	if (READ_ONCE(lane->waiter.budget) &&
+	    time_is_before_jiffies(lane->waiter.since + RXE_LOCAL_PATIENCE))
+		return RXE_MAX_PACKET;
+	return RXE_LOCAL_ALLOWANCE;
 }
 
 void rxe_local_await_room(struct rxe_lane *lane)

@@ -21,6 +21,7 @@ struct rxe_budget {
 struct rxe_budget_waiter {
 	struct rxe_budget *budget;	/* NULL unless it waits or has been admitted */
 	struct list_head node;
+	unsigned long since;		/* in jiffies */
 	bool admitted;
 };
 
@@ -99,6 +100,10 @@ static inline bool rxe_budget_is_spent(const struct rxe_budget *budget)
 {
 	return atomic_read(&budget->bytes) >= budget->limit;
 }
+
+/* compat/frag_list.c */
+int rxe_probe_frag_lists(void);
+extern bool rxe_sockets_can_own_lists;
 
 /* inbox.c */
 void rxe_inboxes_init(void);

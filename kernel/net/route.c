@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Where a path leads: to this host, or out by a route that the lane keeps for the next burst. */
 #include <net/addrconf.h>
+#include <net/inet_ecn.h>
 #include <net/ip6_fib.h>
 #include <net/l3mdev.h>
 #include <net/route.h>
@@ -75,7 +76,8 @@ static bool rxe_route_is_cached(const struct rxe_route_cache *cache, const struc
 	       ipv6_addr_equal(rxe_in6(was->destination), rxe_in6(is->destination)) &&
 	       ipv6_addr_equal(rxe_in6(was->source), rxe_in6(is->source)) &&
 	       was->network == is->network && was->interface == is->interface &&
-	       was->flow_label == is->flow_label && was->traffic_class == is->traffic_class &&
+	       was->flow_label == is->flow_label &&
+	       !((was->traffic_class ^ is->traffic_class) & ~INET_ECN_MASK) &&
 	       (cache->dst ? dst_check(cache->dst, cache->cookie) != NULL : cache->own_device);
 }
 

@@ -20,6 +20,34 @@
 #define RXE_DRAIN_SHORTEST	NSEC_PER_MSEC
 #define RXE_DRAIN_LONGEST	(5 * NSEC_PER_MSEC / 2)
 
+static void rxe_socket_resize(struct sock *sk, u64 drain_time)
+{
+	if (drain_time < RXE_DRAIN_SHORTEST)
+		WRITE_ONCE(sk->sk_sndbuf, min(2 * sk->sk_sndbuf, RXE_SNDBUF_MOST));
+	else if (drain_time > RXE_DRAIN_LONGEST)
+		WRITE_ONCE(sk->sk_sndbuf, max(sk->sk_sndbuf / 2, RXE_SNDBUF_LEAST));
+}
+
+/* The socket's write queue is unused, and its lock guards the waiting lane in sk_user_data. */
+static void rxe_socket_write_space(struct sock *sk)
+{
+	struct rxe_lane *lane;
+	unsigned long flags;
+
+	/* Either this sees the waiting lane, or rxe_socket_await_room() sees the room. */
+	smp_mb__after_atomic();
+	if (!READ_ONCE(sk->sk_user_data) || sk_wmem_alloc_get(sk) > READ_ONCE(sk->sk_sndbuf) / 2)
+		return;
+	spin_lock_irqsave(&sk->sk_write_queue.lock, flags);
+	lane = sk->sk_user_data;
+	if (lane) {
+		rxe_socket_resize(sk, ktime_get_ns() - lane->socket.blocked_at);
+		WRITE_ONCE(sk->sk_user_data, NULL);
+		rxe_host_lane_schedule(lane);
+	}
+	spin_unlock_irqrestore(&sk->sk_write_queue.lock, flags);
+}
+
 /* Call under RCU, with bottom halves off. */
 int rxe_socket_open(struct rxe_socket *socket, struct net *net)
 {
@@ -40,15 +68,8 @@ int rxe_socket_open(struct rxe_socket *socket, struct net *net)
 		.usual_write_space = sk->sk_write_space,
 		.cpu = smp_processor_id(),
 	};
+	sk->sk_write_space = rxe_socket_write_space;
 	return 0;
-}
-
-/* The socket's write queue is unused, and its lock guards the waiting lane. */
-static void rxe_socket_stop_waiting(struct rxe_socket *socket)
-{
-	lockdep_assert_held(&socket->sk->sk_write_queue.lock);
-	socket->sk->sk_user_data = NULL;
-	WRITE_ONCE(socket->sk->sk_write_space, socket->usual_write_space);
 }
 
 /* Packets that still wait keep the socket, which then refers to nothing of ours. */
@@ -60,7 +81,8 @@ void rxe_socket_close(struct rxe_socket *socket)
 	if (!sk)
 		return;
 	spin_lock_irqsave(&sk->sk_write_queue.lock, flags);
-	rxe_socket_stop_waiting(socket);
+	WRITE_ONCE(sk->sk_user_data, NULL);
+	WRITE_ONCE(sk->sk_write_space, socket->usual_write_space);
 	spin_unlock_irqrestore(&sk->sk_write_queue.lock, flags);
 	socket->sk = NULL;
 	sock_put(sk);
@@ -81,31 +103,6 @@ unsigned int rxe_socket_room(const struct rxe_socket *socket)
 	return max(READ_ONCE(sk->sk_sndbuf) - sk_wmem_alloc_get(sk), 0);
 }
 
-static void rxe_socket_resize(struct sock *sk, u64 drain_time)
-{
-	if (drain_time < RXE_DRAIN_SHORTEST)
-		WRITE_ONCE(sk->sk_sndbuf, min(2 * sk->sk_sndbuf, RXE_SNDBUF_MOST));
-	else if (drain_time > RXE_DRAIN_LONGEST)
-		WRITE_ONCE(sk->sk_sndbuf, max(sk->sk_sndbuf / 2, RXE_SNDBUF_LEAST));
-}
-
-static void rxe_socket_write_space(struct sock *sk)
-{
-	struct rxe_lane *lane;
-	unsigned long flags;
-
-	if (sk_wmem_alloc_get(sk) > READ_ONCE(sk->sk_sndbuf) / 2)
-		return;
-	spin_lock_irqsave(&sk->sk_write_queue.lock, flags);
-	lane = sk->sk_user_data;
-	if (lane) {
-		rxe_socket_resize(sk, ktime_get_ns() - lane->socket.blocked_at);
-		rxe_socket_stop_waiting(&lane->socket);
-		rxe_host_lane_schedule(lane);
-	}
-	spin_unlock_irqrestore(&sk->sk_write_queue.lock, flags);
-}
-
 void rxe_socket_await_room(struct rxe_lane *lane)
 {
 	struct sock *sk = lane->socket.sk;
@@ -114,12 +111,11 @@ void rxe_socket_await_room(struct rxe_lane *lane)
 	spin_lock_irqsave(&sk->sk_write_queue.lock, flags);
 	if (!sk->sk_user_data) {
 		lane->socket.blocked_at = ktime_get_ns();
-		sk->sk_user_data = lane;
-		WRITE_ONCE(sk->sk_write_space, rxe_socket_write_space);
+		WRITE_ONCE(sk->sk_user_data, lane);
 	}
 	spin_unlock_irqrestore(&sk->sk_write_queue.lock, flags);
 
-	/* The last packet may have gone before the callback was in place. */
+	/* The last packet may have gone before the lane was noted as waiting. */
 	smp_mb();
 	rxe_socket_write_space(sk);
 }

@@ -18,6 +18,7 @@
 #include "rxe.h"
 
 #define RXE_IP_UDP_MAX		(sizeof(struct ipv6hdr) + sizeof(struct udphdr))
+#define RXE_GSO_LIST		(SKB_GSO_UDP_L4 | SKB_GSO_FRAGLIST)
 /* Segmenting a list copies the headers of every tunnel before each packet, and makes no room. */
 #define RXE_LIST_HEADROOM	256
 /* A burst's first packet is often its only one. Up to this size, it is taken to be. */
@@ -57,6 +58,15 @@ struct rxe_sender {
 
 static struct rxe_sender __percpu *rxe_senders;
 
+/*
+ * A list has to be segmented by its first device. One that passes it on whole may lead
+ * to a tunnel, and the kernel cannot compute a tunnel's checksum for a list's segments.
+ */
+static bool rxe_can_send_lists(const struct dst_entry *dst)
+{
+	return rxe_sockets_can_own_lists && !net_gso_ok(dst->dev->features, RXE_GSO_LIST);
+}
+
 enum rxe_route rxe_host_burst_open(struct rxe_lane *lane, struct rxe_burst *burst)
 {
 	struct rxe_sender *sender = this_cpu_ptr(rxe_senders);
@@ -76,7 +86,9 @@ enum rxe_route rxe_host_burst_open(struct rxe_lane *lane, struct rxe_burst *burs
 
 	sender->dst = cache->dst;
 	sender->form = burst->form;
-	if (burst->form == RXE_FORM_STANDARD)
+	if (sender->form == RXE_FORM_STANDARD && !rxe_can_send_lists(cache->dst))
+		sender->form = RXE_FORM_SEPARATE;
+	if (sender->form == RXE_FORM_STANDARD)
 		sender->headroom += RXE_LIST_HEADROOM;
 	burst->room = rxe_socket_room(&lane->socket);
 	return RXE_ROUTE_NETWORK;
@@ -308,7 +320,7 @@ static struct sk_buff *rxe_take_list(struct rxe_sender *sender, const struct rxe
 	info->gso_segs = count;
 	if (count > 1) {
 		info->gso_size = size;
-		info->gso_type = SKB_GSO_UDP_L4 | SKB_GSO_FRAGLIST;
+		info->gso_type = RXE_GSO_LIST;
 		skb->ip_summed = CHECKSUM_UNNECESSARY;
 	}
 	return skb;

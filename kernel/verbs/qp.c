@@ -131,7 +131,8 @@ static int rxe_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struc
 	if (err)
 		return err;
 
-	qp->user = rxe_user_get(config.kernel);
+	/* The core makes a program's XRC receive QP as if for itself. */
+	qp->user = rxe_user_get(config.kernel && init->qp_type != IB_QPT_XRC_TGT);
 	if (!qp->user)
 		return -ENOMEM;
 	config.account = &qp->user->account;

@@ -49,6 +49,7 @@ def test_holder_of_a_listener_a_qp_and_a_region_gets_a_fatal_event(lab, remove):
     remove(host)
     output = holder.finish()
     assert "fatal event, then errors" in output
+    assert "1000 receives flushed" in output
     assert "DEVICE_REMOVAL" in output
     assert_gone(host)
 

@@ -13,11 +13,13 @@ from lab.host import Pair
 from lab.network import NAT
 from lab.process import wait_until
 
-MIXED = "--op all --qps 2 --count 56"
+# Without retries, a stall of the emulated CPU causes no repeat, and any real loss fails the traffic.
+STRICT = "--retries 0 --timeout 22"
+MIXED = f"--op all --qps 2 --count 56 {STRICT}"
 # Our HELLOs never arrive, so each end takes the other for a standard peer.
 STANDARD_PEER = "udp dport 4791 @th,64,8 0xc0 drop"
 NO_CHECKSUMS = "udp dport 4791 udp checksum != 0 drop"
-DISORDER = ("out_of_seq_request", "rcvd_seq_err", "drop_icrc")
+DISORDER = ("out_of_seq_request", "rcvd_seq_err", "drop_icrc", "retransmitted_pkts", "duplicate_request")
 
 
 def filter_input(pair, rule):
@@ -26,10 +28,8 @@ def filter_input(pair, rule):
 
 
 def assert_clean(pair):
-    """An emulated CPU can stall for longer than any round trip, so a timeout may still cause repeats."""
     counters = [host.counters() for host in pair.hosts]
     assert [{name: count[name] for name in DISORDER if count[name]} for count in counters] == [{}, {}]
-    assert all(count["retransmitted_pkts"] == 0 or count["ack_timeouts"] for count in counters)
 
 
 def forms(pair):
@@ -86,9 +86,12 @@ def test_nothing_is_repeated_or_out_of_order_through_a_nic(guests, family, peer)
 
 
 def test_a_flow_keeps_its_transmit_queue(pair):
-    """The doorbell sends from one CPU, and ACKs and the worker from any."""
+    """The doorbell sends from CPU 0, and ACKs, which RPS steers to CPU 1, from there."""
     pair.client.set_qdisc("mq")
-    tools.traffic(pair, "--op write --size 1M --count 8")
+    steer = "for queue in /sys/class/net/eth0/queues/rx-*; do echo 2 >$queue/rps_cpus; done"
+    pair.client.run(f"{pair.client.own_mounts} sh -ec '{steer}'")
+    pair.client.prefix = ["taskset", "1"]
+    tools.traffic(pair, f"--op write --size 1M --count 8 {STRICT}")
     queues = json.loads(pair.client.run("tc -j -s qdisc show dev eth0"))
     sent = sorted(queue["bytes"] for queue in queues if queue["kind"] != "mq")
     assert sent[0] < 10_000 < 8 << 20 < sent[1]
@@ -131,6 +134,18 @@ def test_a_nic_that_gives_all_segments_one_id_spoils_nothing(pair):
     assert "packets 0 " not in pair.server.run("nft list table inet peer")
     assert_clean(pair)
     assert_uc_arrives(pair, 12)
+
+
+def test_standard_packets_survive_a_tunnel_whose_checksum_the_kernel_computes(lab):
+    pair = lab.cabled(1600)
+    for number, host in enumerate(pair.hosts, 1):
+        host.run("ethtool -K eth0 tx off")
+        host.ip(f"link add tunnel type vxlan id 1 remote 10.0.0.{3 - number} dstport 4789 udpcsum dev eth0")
+        host.configure("tunnel", number, subnet=1)
+        lab.add_link(host)
+    filter_input(pair, STANDARD_PEER)
+    tools.traffic(pair, f"{MIXED} --size 70001")
+    assert_clean(pair)
 
 
 def shape(host, rate, queue):

@@ -83,6 +83,9 @@ rxe_burst_result Link::carry(std::span<Frame> burst)
         }
         if ((in_doubt && world_.random.one_in(4)) || !passes_rules(frame))
             continue;
+        if (conditions.drops_offloaded_bursts && frame.offloaded() && burst.size() > 1 &&
+            frame.data.size() > 256)
+            continue;
         if (frame.local)
             queue_.emplace(world_.now(), std::move(frame));
         else

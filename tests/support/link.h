@@ -22,12 +22,13 @@ struct Conditions {
     u64 jitter = 0; // the most that a burst is held up besides, as by a busy host; it keeps the order
     bool cut = false;
     bool no_route = false;
-    u32 route_mtu = 9000;         // what the sender knows
-    u32 wire_mtu = 9000;          // larger packets vanish
-    bool unsegmented = false;     // a burst arrives under its first packet's headers, as with UDP GSO
-    bool fixed_ids = false;       // a NIC gives all offloaded packets one IPv4 id
-    bool drops_checksums = false; // as the RoCEv2 annex lets hardware do
-    bool drops_hellos = false;    // so that each end takes the other for a standard peer
+    u32 route_mtu = 9000;                // what the sender knows
+    u32 wire_mtu = 9000;                 // larger packets vanish
+    bool unsegmented = false;            // a burst arrives under its first packet's headers, as with UDP GSO
+    bool fixed_ids = false;              // a NIC gives all offloaded packets one IPv4 id
+    bool drops_checksums = false;        // as the RoCEv2 annex lets hardware do
+    bool drops_offloaded_bursts = false; // but passes lone packets, and the small ones of a probe
+    bool drops_hellos = false;           // so that each end takes the other for a standard peer
 
     // A shaper in front of each destination.
     u64 bits_per_second = 0;

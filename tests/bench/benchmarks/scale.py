@@ -106,6 +106,17 @@ def ecn(lab: Lab) -> Iterator[Row]:
     yield row("ecn", "2% marked", "MiB/s", speeds[1], speeds[0], Target(0.8, "unmarked", True))
 
 
+def checksums(_: Lab) -> Iterator[Row]:
+    """On the link of the case `nic`. A peer that drops UDP checksums gets standard packets."""
+    speeds = []
+    for rule in ("", "udp dport 4791 udp checksum != 0 drop"):
+        with Lab(realistic=True) as own:
+            pair = own.pair()
+            pair.server.nft(f"table inet peer {{ chain in {{ type filter hook prerouting priority 0; {rule}\n }}; }}")
+            speeds.append(meters.traffic(pair, "send", 65536, 400))
+    yield row("checksums", "peer drops them", "MiB/s", speeds[1], speeds[0], Target(0.5, "it does not"))
+
+
 CASES: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "write": write,
     "qps": qps,
@@ -115,4 +126,5 @@ CASES: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "size": size,
     "congestion": congestion,
     "ecn": ecn,
+    "checksums": checksums,
 }

@@ -20,6 +20,7 @@ using namespace verbs;
 using Id = std::unique_ptr<rdma_cm_id, decltype(&rdma_destroy_ep)>;
 
 constexpr size_t length = 5000;
+constexpr uint32_t posted_receives = 1000;
 
 Id make_endpoint(const std::string& address, int flags)
 {
@@ -97,6 +98,9 @@ void hold(const std::string& address, const std::string& name)
     const Id listener = make_listener(address);
     const Device device(name, address);
     const Connection held(device, device);
+    const Connection receiving(device, device, {.receive_depth = posted_receives});
+    for (uint32_t n = 0; n < posted_receives; ++n)
+        receiving.server.qp.post_receive({});
     std::cout << "holding" << std::endl;
 
     auto event = device.next_event();
@@ -114,6 +118,12 @@ void hold(const std::string& address, const std::string& name)
     if (held.client.qp.try_post({}) == 0)
         throw std::runtime_error("a send was accepted without a device");
     std::cout << "fatal event, then errors" << std::endl;
+    uint32_t flushed = 0;
+    while (flushed < posted_receives && std::chrono::steady_clock::now() < deadline) {
+        const std::optional<ibv_wc> completion = receiving.server.cq.poll();
+        flushed += completion && completion->status == IBV_WC_WR_FLUSH_ERR ? 1 : 0;
+    }
+    std::cout << flushed << " receives flushed" << std::endl;
 
     rdma_cm_event* removal = nullptr;
     check(rdma_get_cm_event(listener->channel, &removal), "rdma_get_cm_event");

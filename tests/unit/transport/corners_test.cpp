@@ -228,6 +228,19 @@ TEST_F(UdCorners, ALongDatagramIsDroppedAndLeavesItsReceiveForTheNext)
     EXPECT_EQ(right.count(RXE_COUNT_drop_no_receive), 1U);
 }
 
+TEST_F(UdCorners, NorDoesItUseUpAReceiveThatALostDatagramHasClaimed)
+{
+    const Region paged(b.pd, 100, access::all, {.kind = RXE_MEMORY_ON_DEMAND});
+    b.qp.receive(paged.all());
+    EXPECT_TRUE(does(datagram(10, b.qp)));
+    world.fail_allocation = 1; // of its copy, while it waits for the page
+    world.settle();
+    ASSERT_EQ(right.count(RXE_COUNT_drop_backlog), 1U);
+    EXPECT_TRUE(does(datagram(200, b.qp)));
+    EXPECT_TRUE(does(datagram(10, b.qp)));
+    EXPECT_TRUE(succeeds(b.cq));
+}
+
 TEST_F(UdCorners, ASharedReceiveStaysForTheOtherQps)
 {
     Srq srq(b.pd);

@@ -64,6 +64,14 @@ TEST_F(Discovery, BothEndsFallBackWhenThePathChangesAndReturnLater)
     EXPECT_EQ(offloaded_in_a_write(), 6U);
 }
 
+TEST_F(Discovery, APathThatDropsOnlyOffloadedBurstsLeadsToAFallBackToo)
+{
+    world.settle();
+    link.conditions.drops_offloaded_bursts = true;
+    EXPECT_TRUE(does(wr::write(a.at(0, 50000), b.at(0, 50000))));
+    EXPECT_LE(left.count(RXE_COUNT_ack_timeouts), 8U);
+}
+
 TEST_F(Discovery, ALostOfferIsRepeated)
 {
     link.conditions.drops_hellos = true;
@@ -89,6 +97,7 @@ TEST_F(Discovery, OnlyAPeerOfOursGetsEcnCapablePacketsUnasked)
     world.settle();
     offloaded_in_a_write();
     EXPECT_EQ(link.log.at(0).envelope.traffic_class, 2);
+    EXPECT_EQ(link.sent(op::ack).at(0).envelope.traffic_class, 0);
 
     link.conditions.drops_hellos = true;
     for (const u8 traffic_class : {0, 1, 2}) {

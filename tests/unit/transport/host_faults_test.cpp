@@ -103,6 +103,23 @@ TEST_F(Room, AWaitForALocalPeerUsesUpNoRetries)
     EXPECT_TRUE(succeeds(a.cq));
 }
 
+using SharedRoom = Scripted;
+
+TEST_F(SharedRoom, ResponsesAndRequestsTakeTurnsAtIt)
+{
+    world.room = 0;
+    deliver(rdma(op::read, first_psn, 0, 20000));
+    post(wr::write(a.at(0, 20000), {0x10000, 20000, 0x4200}));
+    world.another_cpu = [&] { world.room = link.log.empty() ? world.room : 0; };
+    u32 responses = 0;
+    for (u32 round = 0; round < 6; round++) {
+        world.room = RXE_MAX_PACKET;
+        responses += answers().at(0).is_response() ? 1 : 0;
+    }
+    world.another_cpu = {};
+    EXPECT_EQ(responses, 3U);
+}
+
 class SlowFaults : public Connected {
 protected:
     static constexpr Layout on_demand{.kind = RXE_MEMORY_ON_DEMAND};
@@ -142,6 +159,25 @@ TEST_F(SlowFaults, SoDoesARead)
     EXPECT_TRUE(outlasts_a_stall(wr::read(a.at(0, 5000), far.all())));
     EXPECT_TRUE(same(a.buffer.read(0, 5000), far.bytes()));
     EXPECT_GT(left.count(RXE_COUNT_rcvd_rnr_err), 0U);
+}
+
+TEST_F(SlowFaults, OneThatFailsIsReportedWhicheverEndItIsAt)
+{
+    near.memory->set_pages(0, 5000, Memory::Page::unmapped);
+    far.memory->set_pages(0, 5000, Memory::Page::unmapped);
+    const std::pair<Request, rxe_wc_status> cases[] = {
+        {wr::write(a.at(0, 5000), far.all()), RXE_WC_REMOTE_ACCESS},
+        {wr::read(near.all(), b.at(0, 5000)), RXE_WC_LOCAL_PROTECTION}};
+    for (const auto& [request, status] : cases) {
+        reconnect({.min_rnr_timer = 26});
+        const u64 before = left.count(RXE_COUNT_page_faults) + right.count(RXE_COUNT_page_faults);
+        world.faults_stalled = true;
+        a.qp.post(request);
+        EXPECT_TRUE(quiet(a.cq, 20 * ms));
+        world.faults_stalled = false;
+        EXPECT_TRUE(fails(a.cq, status));
+        EXPECT_EQ(left.count(RXE_COUNT_page_faults) + right.count(RXE_COUNT_page_faults), before + 1);
+    }
 }
 
 TEST_F(SlowFaults, AnAtomicRunsOnceWhicheverEndIsSlow)
