@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # rdma_rxe.ko: the C shim in kernel/, and the C++ engine in core-cpp/.
 
-shim-folders := kernel kernel/memory kernel/net kernel/verbs
+shim-folders := kernel kernel/compat kernel/memory kernel/net kernel/verbs
 shim   := $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(shim-folders:%=$(src)/%/*.c))))
+shim   := $(filter-out kernel/compat/probes.o,$(shim))
 # One unit, because ftrace's tables would refer to the inline copies that a linker discards.
 engine := core-cpp/unity.o
 probed := kernel/compat/.probed.h

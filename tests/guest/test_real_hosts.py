@@ -42,6 +42,11 @@ def wait_for_form(pair, form):
     wait_until(lambda: forms(pair) == [{form}, {form}], f"{form} packets")
 
 
+def receive_on(host, cpu):
+    steer = f"for queue in /sys/class/net/eth0/queues/rx-*; do echo {1 << cpu} >$queue/rps_cpus; done"
+    host.run(f"{host.own_mounts} sh -ec '{steer}'")
+
+
 def start_uc(pair, count):
     """WRITEs of 64 KiB, which are 64 packets each."""
     server, client = (
@@ -88,8 +93,7 @@ def test_nothing_is_repeated_or_out_of_order_through_a_nic(guests, family, peer)
 def test_a_flow_keeps_its_transmit_queue(pair):
     """The doorbell sends from CPU 0, and ACKs, which RPS steers to CPU 1, from there."""
     pair.client.set_qdisc("mq")
-    steer = "for queue in /sys/class/net/eth0/queues/rx-*; do echo 2 >$queue/rps_cpus; done"
-    pair.client.run(f"{pair.client.own_mounts} sh -ec '{steer}'")
+    receive_on(pair.client, cpu=1)
     pair.client.prefix = ["taskset", "1"]
     tools.traffic(pair, f"--op write --size 1M --count 8 {STRICT}")
     queues = json.loads(pair.client.run("tc -j -s qdisc show dev eth0"))
@@ -129,6 +133,7 @@ def test_a_nic_that_gives_all_segments_one_id_spoils_nothing(pair):
     """Only packets with a checksum are left to a NIC's segmentation."""
     for host in pair.hosts:
         host.run("ethtool -K eth0 gro off")
+        receive_on(host, cpu=0)  # without GRO, a veth receives on whichever CPU sends, and so reorders
     filter_input(pair, "udp dport 4791 udp checksum != 0 ip id set 7 counter")
     tools.traffic(pair, f"{MIXED} --size 70001")
     assert "packets 0 " not in pair.server.run("nft list table inet peer")
