@@ -35,7 +35,8 @@ def bridged_taps() -> list[int]:
     ours, theirs = socket.socketpair()
     with ours, theirs:
         command = [tool("unshare"), "--map-root-user", "--net", sys.executable, str(RIG / "taps.py")]
-        if subprocess.run([*command, tool("ip"), str(QUEUES)], stdin=theirs, check=False).returncode:
+        command += [tool("ip"), str(QUEUES)]
+        if subprocess.run(command, stdin=theirs.fileno(), check=False).returncode:
             raise RigError("several queues need /dev/net/tun and a user namespace")
         return list(socket.recv_fds(ours, 1, 2 * QUEUES)[1])
 

@@ -79,9 +79,9 @@ def test_an_interface_moves_into_a_pod_with_its_device(lab, first):
     for number, pod in enumerate(pair.hosts, 1):
         lab.add_link(lab.root, f"vf{number}")
         pod.device = lab.root.device
-        moves = [f"rdma dev set {pod.device} netns {pod.namespace}", f"ip link set vf{number} netns {pod.namespace}"]
+        moves = [f"rdma dev set {pod.device}", f"ip link set vf{number}"]
         for move in moves if first == "device" else moves[::-1]:
-            lab.root.run(move)
+            lab.root.run(f"{move} netns {pod.namespace}")
         assert not (DEVICES / pod.device).exists()
         pod.configure(f"vf{number}", number)
         pod.prefix = pod.own_mounts.split()  # only the pod's own /sys shows the device

@@ -191,7 +191,8 @@ def test_equal_addresses_in_two_vrfs_stay_apart(lab):
         pair = Pair(dataclasses.replace(one), dataclasses.replace(other))
         lab.cable(*pair.hosts, (f"eth{table}", f"eth{table}"))
         for number, host in enumerate(pair.hosts, 1):
-            host.ip(f"link add vrf{table} up type vrf table {table}", f"link set eth{table} master vrf{table}")
+            vrf = f"vrf{table}"
+            host.ip(f"link add {vrf} up type vrf table {table}", f"link set eth{table} master {vrf}")
             host.configure(f"eth{table}", number)
             lab.add_link(host)
         pairs.append(pair)

@@ -108,7 +108,7 @@ static void add_slow_fence(struct kunit *test, struct dma_buf *buffer)
 {
 	static DEFINE_SPINLOCK(fence_lock);
 
-	exporter.fence = kzalloc(sizeof(*exporter.fence), GFP_KERNEL);
+	exporter.fence = kzalloc_obj(*exporter.fence, GFP_KERNEL);
 	KUNIT_ASSERT_NOT_NULL(test, exporter.fence);
 	dma_fence_init(exporter.fence, &fence_ops, &fence_lock, dma_fence_context_alloc(1), 1);
 	dma_resv_lock(buffer->resv, NULL);

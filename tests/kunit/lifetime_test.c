@@ -170,13 +170,13 @@ static int destroy_and_query(struct ib_qp *qp, struct ib_udata *udata)
 static void a_destroyed_qp_can_be_queried(struct kunit *test)
 {
 	struct client *client = failed_client(test);
-	struct ib_device_ops *ops = &client->qp->device->ops;
+	struct ib_device *device = client->qp->device;
 
-	real_destroy_qp = ops->destroy_qp;
-	ops->destroy_qp = destroy_and_query;
+	real_destroy_qp = device->ops.destroy_qp;
+	device->ops.destroy_qp = destroy_and_query;
 	ib_destroy_qp(client->qp);
 	client->qp = NULL;
-	ops->destroy_qp = real_destroy_qp;
+	device->ops.destroy_qp = real_destroy_qp;
 	KUNIT_EXPECT_EQ(test, state_after_destroy, IB_QPS_RESET);
 }
 

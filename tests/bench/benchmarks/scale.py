@@ -112,7 +112,8 @@ def checksums(_: Lab) -> Iterator[Row]:
     for rule in ("", "udp dport 4791 udp checksum != 0 drop"):
         with Lab(realistic=True) as own:
             pair = own.pair()
-            pair.server.nft(f"table inet peer {{ chain in {{ type filter hook prerouting priority 0; {rule}\n }}; }}")
+            chain = f"type filter hook prerouting priority 0; {rule}"
+            pair.server.nft(f"table inet peer {{ chain in {{ {chain}\n }}; }}")
             speeds.append(meters.traffic(pair, "send", 65536, 400))
     yield row("checksums", "peer drops them", "MiB/s", speeds[1], speeds[0], Target(0.5, "it does not"))
 

@@ -69,7 +69,8 @@ class Lab(contextlib.AbstractContextManager["Lab"]):
         queues = "numtxqueues 2 numrxqueues 2" if self._realistic else ""
         # If the ends have equal indexes, the kernel takes up to a second to notice the carrier.
         first, second = (
-            f"{end} index {100_000 + next(_numbers)} netns {host.namespace or 1} {queues}" for end, host in sides
+            f"{end} index {100_000 + next(_numbers)} netns {host.namespace or 1} {queues}"
+            for end, host in sides
         )
         self.root.ip(f"link add {first} type veth peer name {second}")
         for end, host in sides if self._realistic else ():
