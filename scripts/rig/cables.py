@@ -26,6 +26,11 @@ class Plug:
     device: str
     descriptors: Sequence[int]
 
+    @property
+    def serves_one_boot(self) -> bool:
+        """QEMU leaves a tap's further queues detached, and the next QEMU aborts on that."""
+        return len(self.descriptors) > 1
+
     def arguments(self, name: str) -> list[str]:
         return ["-netdev", f"{self.backend},id={name}", "-device", f"{self.device},netdev={name},romfile="]
 
