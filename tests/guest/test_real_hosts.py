@@ -86,7 +86,7 @@ def test_nothing_is_repeated_or_out_of_order_through_a_nic(guests, family, peer)
         for size in (1, 8192, 70001):
             tools.traffic(ends, f"{MIXED} --size {size}", family)
     assert_clean(guests)
-    tools.ongoing_traffic(guests)
+    tools.ongoing_traffic(guests, STRICT)
     wait_for_form(guests, "offloaded" if peer == "ours" else "standard")
 
 
