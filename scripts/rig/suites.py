@@ -21,10 +21,10 @@ DEBIAN_CLIENTS = {
     "7.3": ("nvme", "nfs", "srp", "iser", "rds"),
 }
 DEBUG_CLIENTS = {
-    "files": ("smb", "nfs"),
-    "scsi": ("srp", "iser"),
     "disks": ("nvme", "rnbd"),
+    "scsi": ("srp", "iser"),
     "sockets": ("rds", "smc"),
+    "files": ("smb", "nfs"),
 }
 
 
@@ -121,6 +121,9 @@ def short_debug_suite() -> Suite:
 
 
 def debug_suites() -> Iterator[Suite]:
+    for name, clients in DEBUG_CLIENTS.items():
+        suite = checked(client_suite(f"debug-clients-{name}", "debug", clients))
+        yield replace(suite, needs=[*suite.needs, build_debug_clients])
     options = ["--bare", "--provider", "ours", "--memory", "3072"]
     lifetime = "tests/debug/test_lifetime.py"
     yield checked(pytest("debug-links", "debug", options, lifetime, "-k", "links"))
@@ -128,9 +131,6 @@ def debug_suites() -> Iterator[Suite]:
     yield checked(pytest("debug-misuse", "debug", options, "tests/debug/test_misuse.py"))
     yield checked(pytest("debug-verbs", "debug", options, "tests/guest/test_verbs.py", "-m", QUICK))
     yield checked(pyverbs("debug-pyverbs", "debug", "ours"))
-    for name, clients in DEBUG_CLIENTS.items():
-        suite = checked(client_suite(f"debug-clients-{name}", "debug", clients))
-        yield replace(suite, needs=[*suite.needs, build_debug_clients])
 
 
 def install_suites() -> Iterator[Suite]:
