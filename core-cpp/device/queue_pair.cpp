@@ -8,8 +8,6 @@
 namespace rxe {
 namespace {
 
-// A look costs a few microseconds, so one user's failed QPs spend under 1% of a CPU on them.
-constexpr Time look_spacing = 500 * microsecond;
 // The retry counts are fields of three bits. Hardware and the in-tree driver take larger values.
 constexpr u8 max_retries = 7;
 
@@ -39,7 +37,7 @@ QueuePair::QueuePair(Device& device, rxe_lane* host, const rxe_qp_config& config
     : endpoint_(device.resources(), host, config), requester_(endpoint_, config),
       receiver_(endpoint_, config), responder_(endpoint_, receiver_),
       backlog_(device.backlog_quota(), *config.account), device_(device), type_(config.type),
-      looks_(config.account->failed_qps, look_spacing)
+      looks_(config.account->failed_qps)
 {
     endpoint_.attributes.port = 1;
 }

@@ -87,11 +87,17 @@ private:
     Lock post_lock_{RXE_LOCK_POST}; // serialises kernel clients' posts
     Time timer_at_ = never;         // as the host was last told
     Time look_for_receives_at_ = never;
-    Backoff looks_;
+    // A look costs a few microseconds, so one user's failed QPs spend under 1% of a CPU on them.
+    Backoff<500 * microsecond> looks_;
     bool established_ = false;
     bool draining_ = false;
     bool reported_last_wqe_ = false;
 };
+
+// The kernel's allocator would round a larger one up to twice this size.
+#ifdef RXE_ASSERTS
+static_assert(sizeof(QueuePair) <= 1024);
+#endif
 
 // Owns a QP's lane for a verb.
 class QueuePair::Seizure : Immovable {

@@ -10,10 +10,11 @@
 
 namespace rxe {
 
+template <Time spacing>
 class Backoff : Immovable {
 public:
     // `waiters` is the account's count. With N of them, the cap is N times `spacing`.
-    Backoff(u32& waiters, Time spacing) : waiters_(waiters), spacing_(spacing) {}
+    explicit Backoff(u32& waiters) : waiters_(waiters) {}
     ~Backoff() { stop(); }
 
     // The cap is no less than `least_cap`.
@@ -24,8 +25,7 @@ public:
             since_ = now;
             waiters.fetch_add(1, std::memory_order_relaxed);
         }
-        return std::min(now - since_,
-                        std::max(least_cap, waiters.load(std::memory_order_relaxed) * spacing_));
+        return std::min(now - since_, std::max(least_cap, waiters.load(std::memory_order_relaxed) * spacing));
     }
 
     void stop()
@@ -37,7 +37,6 @@ public:
 
 private:
     u32& waiters_;
-    const Time spacing_;
     Time since_ = 0; // 0 while the QP is not waiting
 };
 

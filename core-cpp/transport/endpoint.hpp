@@ -62,12 +62,12 @@ public:
     Accessor accessor;
     Qpn number{};
     Reason last_failure = Reason::none;
+    bool responses_went_last = false; // of the two kinds of data that share the host's room
     u16 next_ip_id = 1;
     rxe_qp_attributes attributes{};
     Pager pager;
     Discovery discovery;
-    bool responses_went_last = false; // of the two kinds of data that share the host's room
-    Time last_burst_at = 0;           // 0 while the host keeps nothing for sending
+    Time last_burst_at = 0; // 0 while the host keeps nothing for sending
 
 private:
     std::atomic<rxe_qp_state> state_{RXE_QPS_RESET};

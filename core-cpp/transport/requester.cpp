@@ -3,18 +3,11 @@
 #include "transport/requester.hpp"
 
 namespace rxe {
-namespace {
-
-// A retry costs both ends some 20 us, so one user's QPs spend 2% of a CPU on them.
-constexpr Time retry_spacing = millisecond;
-
-} // namespace
 
 Requester::Requester(Endpoint& endpoint, const rxe_qp_config& config)
     : endpoint_(endpoint), queue_(config.send, config.send_ring),
       cq_(queue_.exists() ? static_cast<CompletionQueue*>(config.send_cq) : nullptr),
-      signal_all_(config.signal_all), timer_(endpoint.attributes),
-      backoff_(config.account->retrying_qps, retry_spacing)
+      signal_all_(config.signal_all), timer_(endpoint.attributes), backoff_(config.account->retrying_qps)
 {
 }
 

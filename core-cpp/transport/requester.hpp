@@ -167,7 +167,8 @@ private:
     RoundTrip round_trip_;
     CongestionWindow window_;
     RetryTimer timer_;
-    Backoff backoff_; // for retries that may go on for ever
+    // For retries that may go on for ever. Each costs both ends some 20 us, so one user's take 2% of a CPU.
+    Backoff<millisecond> backoff_;
     DoorbellBatch doorbells_;
 };
 
