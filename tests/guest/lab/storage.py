@@ -4,11 +4,16 @@
 import contextlib
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from .host import Host, Pair
 from .process import wait_until
 
 SUBSYSTEM = "nqn.2014-08.org.example:rxe"
+# If a Connect command ever overtakes the connection manager's RTU, lockdep objects to nvmet closing its port.
+# So where lockdep runs, the port listens on every address, and an empty subsystem keeps it open.
+PORT_STAYS = Path("/proc/lockdep").exists()
+PLACEHOLDER = "nqn.2014-08.org.example:placeholder"
 FIO = (
     "fio --name=check --rw=randwrite --bsrange=4k-256k --size=8M --direct=1 --ioengine=libaio"
     " --iodepth=8 --verify=crc32c --verify_fatal=1 --verify_state_save=0"
@@ -21,35 +26,42 @@ def script(host: Host, text: str) -> str:
 
 def export_disk(host: Host) -> None:
     """Export a RAM disk. The kernel's target and initiator only work in the first namespace."""
+    address, extra = ("0.0.0.0", PLACEHOLDER) if PORT_STAYS else (host.ipv4, "")
     script(
         host,
         f"""
         [ -d /sys/module/nvmet_rdma ] || modprobe -a brd nvmet_rdma
         [ -d /sys/kernel/config/nvmet ] || mount -t configfs configfs /sys/kernel/config
         cd /sys/kernel/config/nvmet
-        mkdir -p ports/1 subsystems/{SUBSYSTEM}/namespaces/1
+        if [ ! -d ports/1 ]; then
+            mkdir ports/1
+            echo rdma >ports/1/addr_trtype
+            echo ipv4 >ports/1/addr_adrfam
+            echo {address} >ports/1/addr_traddr
+            echo 4420 >ports/1/addr_trsvcid
+        fi
+        for name in {SUBSYSTEM} {extra}; do
+            mkdir -p subsystems/$name
+            [ -e ports/1/subsystems/$name ] || ln -s "$PWD/subsystems/$name" ports/1/subsystems/
+        done
         cd subsystems/{SUBSYSTEM}
         echo 1 >attr_allow_any_host
+        mkdir namespaces/1
         printf /dev/ram0 >namespaces/1/device_path
         echo 1 >namespaces/1/enable
-        cd ../../ports/1
-        echo rdma >addr_trtype
-        echo ipv4 >addr_adrfam
-        echo {host.ipv4} >addr_traddr
-        echo 4420 >addr_trsvcid
-        ln -s /sys/kernel/config/nvmet/subsystems/{SUBSYSTEM} subsystems/
         """,
     )
 
 
 def withdraw_disk(host: Host) -> None:
+    port = "" if PORT_STAYS else "ports/1"
     script(
         host,
         f"""
         cd /sys/kernel/config/nvmet
-        [ -d ports/1 ] || exit 0
+        [ -d subsystems/{SUBSYSTEM} ] || exit 0
         rm -f ports/1/subsystems/{SUBSYSTEM}
-        rmdir ports/1 subsystems/{SUBSYSTEM}/namespaces/1 subsystems/{SUBSYSTEM}
+        rmdir {port} subsystems/{SUBSYSTEM}/namespaces/1 subsystems/{SUBSYSTEM}
         """,
     )
 
