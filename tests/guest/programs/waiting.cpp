@@ -131,17 +131,18 @@ void measure_local(Crowd& crowd)
 {
     constexpr size_t size = size_t{4} << 20;
     constexpr size_t share = size_t{256} << 10;
-    crowd.connect({.timeout = 14});
+    crowd.connect({.timeout = 14, .rnr_timer = 28});
     const Region source(crowd.near.pd(), size);
     const Region sink(crowd.far.pd(), size);
+    const double before = kernel_and_ring_bytes();
+    // Receives need no system call, so posting them last lets all the sends start together.
+    for (const QueuePair& sender : crowd.senders)
+        sender.post({.local = {source.sge(0, size)}});
     for (const QueuePair& receiver : crowd.receivers)
         receiver.post_receive({sink.sge(0, size)});
 
     const uint64_t goal = crowd.far.counter("rcvd_bytes") + crowd.count * share;
-    const double before = kernel_and_ring_bytes();
     double most = before;
-    for (const QueuePair& sender : crowd.senders)
-        sender.post({.local = {source.sge(0, size)}});
     size_t done = 0;
     do {
         most = std::max(most, kernel_and_ring_bytes());
