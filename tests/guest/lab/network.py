@@ -45,11 +45,13 @@ class Lab(contextlib.AbstractContextManager["Lab"]):
     def __exit__(self, *_: object) -> None:
         for process in self._processes:
             process.stop()
-        links = [f"link del {name}\n" for name in self._devices if (DEVICES / name).exists()]
-        if links:
-            self.root.start("rdma -b -", "".join(links)).finish()
+        self._delete_links(self._devices)
         if names := [name for name in self._namespaces if Path("/run/netns", name).exists()]:
             self.root.ip(*(f"netns del {name}" for name in names))
+
+    def _delete_links(self, names: list[str]) -> None:
+        if links := [f"link del {name}\n" for name in names if (DEVICES / name).exists()]:
+            self.root.start("rdma -b -", "".join(links)).finish()
 
     def host(self) -> Host:
         """A new namespace with only its loopback interface."""
@@ -137,6 +139,8 @@ class Lab(contextlib.AbstractContextManager["Lab"]):
             yield pair
         finally:
             self.root.ip("rule add priority 0 table local", *(f"rule del {rule}" for rule in rules))
+            # Under KASAN a link can take so long to go that the kernel would warn of its interface.
+            self._delete_links([host.device for host in pair.hosts if host.device])
             self.root.ip("link del near")
 
     def guests(self) -> Pair:
