@@ -145,6 +145,7 @@ def test_standard_packets_survive_a_tunnel_whose_checksum_the_kernel_computes(la
     pair = lab.cabled(1600)
     for number, host in enumerate(pair.hosts, 1):
         host.run("ethtool -K eth0 tx off")
+        receive_on(host, cpu=0)  # a veth's interrupts follow the sender, and VXLAN queues on each CPU
         host.ip(f"link add tunnel type vxlan id 1 remote 10.0.0.{3 - number} dstport 4789 udpcsum dev eth0")
         host.configure("tunnel", number, subnet=1)
         lab.add_link(host)
