@@ -47,8 +47,8 @@ Packet make_packet(Arena& arena, const Qp& qp, u32 ahead)
 Packet make_hello(Input& in, const Qp& qp)
 {
     return {.opcode = op::hello,
-            .version = 1,
             .qpn = qp.number(),
+            .version = 1,
             .payload = {'r', 'x', 'e', '+', 1, static_cast<u8>(in.below(7)), in.byte(), in.byte()}};
 }
 

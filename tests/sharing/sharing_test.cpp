@@ -45,6 +45,7 @@ protected:
                 EXPECT_EQ(connection.cq.poll().value().status, RXE_WC_SUCCESS);
             }
         };
+        world.settle(); // or the second connection's HELLOs would count as the first's work
         const Footprint one = watch.footprint_of(0, [&] { work(first); });
         const Footprint other = watch.footprint_of(1, [&] { work(second); });
         EXPECT_GE(std::min(one.written.size(), other.written.size()), 10U);
