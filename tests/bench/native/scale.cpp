@@ -189,7 +189,9 @@ void wake_ups_of_idle_qps(benchmark::State& state)
     while (state.KeepRunning()) {
         for (Pair& pair : pairs) {
             pair.run(wr::write(device.from.at(0, 64 * kib), device.to.all()));
-            pair.wait(second); // the timer of that request goes off, once
+            // The last HELLOs leave, and a second after them the QP gives its socket up.
+            for (u32 seconds = 0; seconds < 3; seconds++)
+                pair.wait(second);
             awake += (pair.requester.due() != never ? 1 : 0) + (pair.responder.due() != never ? 1 : 0);
         }
     }
