@@ -61,6 +61,18 @@ class Storage(Client):
 
     path: Path
 
+    @contextlib.contextmanager
+    def mounted(self, arguments: str) -> Iterator[None]:
+        """Mount a file system on the client, and make a file in it the path that is checked."""
+        mount = self.folder / "mount"
+        mount.mkdir(exist_ok=True)
+        self.pair.client.run(f"mount {arguments} {mount}")
+        self.path = mount / "file"
+        try:
+            yield
+        finally:
+            self.pair.client.run(f"umount --lazy {mount}")
+
     def check_command(self, size: int, seed: int) -> str:
         return f"{storage.FIO} --thread --iodepth=16 --size={size} --randseed={seed} --filename={self.path}"
 

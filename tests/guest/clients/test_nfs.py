@@ -27,17 +27,9 @@ class Nfs(Storage):
             undo.callback(host.run, "rpc.nfsd 0")
             yield
 
-    @contextlib.contextmanager
     def connected(self):
-        mount = self.folder / "mount"
-        mount.mkdir(exist_ok=True)
         options = f"vers=4.2,proto=rdma,port={PORT}"
-        self.pair.client.run(f"mount -t nfs -o {options} {self.pair.server.ipv4}:/ {mount}")
-        self.path = mount / "file"
-        try:
-            yield
-        finally:
-            self.pair.client.run(f"umount --lazy {mount}")
+        return self.mounted(f"-t nfs -o {options} {self.pair.server.ipv4}:/")
 
     def reset(self):
         """A transport that is given an address disconnects, even if it had that one before."""

@@ -44,17 +44,9 @@ class Smb(Storage):
         finally:
             self.stop_server()
 
-    @contextlib.contextmanager
     def connected(self):
-        mount = self.folder / "mount"
-        mount.mkdir(exist_ok=True)
         options = f"rdma,vers=3.1.1,nosharesock,username={USER},password={PASSWORD}"
-        self.pair.client.run(f"mount -t cifs -o {options} //{self.pair.server.ipv4}/share {mount}")
-        self.path = mount / "file"
-        try:
-            yield
-        finally:
-            self.pair.client.run(f"umount --lazy {mount}")
+        return self.mounted(f"-t cifs -o {options} //{self.pair.server.ipv4}/share")
 
     def reset(self):
         self.stop_server()
