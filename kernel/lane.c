@@ -3,6 +3,7 @@
 #include "rxe.h"
 
 static struct workqueue_struct *rxe_lane_workers;
+static struct kmem_cache *rxe_qp_cache;
 
 static void rxe_lane_work(struct work_struct *work)
 {
@@ -40,12 +41,19 @@ void rxe_host_lane_await_room(struct rxe_lane *lane)
 		rxe_socket_await_room(lane);
 }
 
-bool rxe_host_lane_rest(struct rxe_lane *lane)
+bool rxe_host_lane_is_sending(struct rxe_lane *lane)
 {
-	if (rxe_socket_is_busy(&lane->socket))
-		return false;
+	return rxe_socket_is_busy(&lane->socket);
+}
+
+void rxe_host_lane_rest(struct rxe_lane *lane)
+{
 	rxe_route_release(lane);
-	return true;
+}
+
+void *rxe_host_alloc_qp(void)
+{
+	return kmem_cache_zalloc(rxe_qp_cache, GFP_KERNEL | __GFP_NOWARN);
 }
 
 void rxe_lane_init(struct rxe_lane *lane, struct rxe_dev *dev)
@@ -71,12 +79,21 @@ void rxe_lane_drain(struct rxe_lane *lane)
 
 int rxe_lanes_init(void)
 {
+	rxe_qp_cache = kmem_cache_create(KBUILD_MODNAME "_qp", rxe_engine_qp_size(), 0,
+					 SLAB_HWCACHE_ALIGN | SLAB_ACCOUNT, NULL);
+	if (!rxe_qp_cache)
+		return -ENOMEM;
 	/* Storage writes back through lanes when memory is short. */
 	rxe_lane_workers = alloc_workqueue("rxe_lanes", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
-	return rxe_lane_workers ? 0 : -ENOMEM;
+	if (!rxe_lane_workers) {
+		kmem_cache_destroy(rxe_qp_cache);
+		return -ENOMEM;
+	}
+	return 0;
 }
 
 void rxe_lanes_exit(void)
 {
 	destroy_workqueue(rxe_lane_workers);
+	kmem_cache_destroy(rxe_qp_cache);
 }

@@ -125,7 +125,8 @@
 	X(peer_not_ready, retry_rnr_exceeded_err, "peer has no receive posted")			\
 	X(cq_overflow, cq_overflows, "completion queue overflowed")				\
 	X(short_receive, drop_no_receive, "unreliable message is longer than the next receive")	\
-	X(wqe_inline, refused_wqe, "a READ or an atomic cannot be inline")
+	X(wqe_inline, refused_wqe, "a READ or an atomic cannot be inline")			\
+	X(reorder_buffer_full, drop_backlog, "too many packets are waiting for a missing one")
 
 #define RXE_COUNTER_ID(name) RXE_COUNT_##name,
 #define RXE_REASON_ID(name, counter, text) RXE_REASON_##name,

@@ -143,6 +143,8 @@ int rxe_engine_srq_post(struct rxe_engine_srq *srq, struct rxe_receive_list *lis
 
 /* Any. Uses type and srq, and plans `send` and `receive`. */
 int rxe_engine_qp_plan(struct rxe_qp_config *config);
+/* Any. For rxe_host_alloc_qp(). */
+__u32 rxe_engine_qp_size(void);
 
 /* Sleeps. Takes a planned config with its rings. */
 int rxe_engine_qp_create(struct rxe_engine *engine, struct rxe_lane *host,

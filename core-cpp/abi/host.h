@@ -21,9 +21,11 @@ extern "C" {
 
 /* Sleeps. Zeroed, and charged to the caller. */
 void *rxe_host_alloc(__u64 size);
+/* The same for rxe_engine_qp_size() bytes, which lie far from a power of two. */
+void *rxe_host_alloc_qp(void);
 /* Atomic. Not zeroed. */
 void *rxe_host_alloc_atomic(__u64 size);
-/* Frees either, in a context where it could have been allocated. Takes NULL. */
+/* Frees any, in a context where it could have been allocated. Takes NULL. */
 void rxe_host_free(void *memory);
 
 /* Any. Monotonic nanoseconds, never 0. */
@@ -147,11 +149,10 @@ struct rxe_burst_result rxe_host_burst_send(struct rxe_lane *lane,
 					    const struct rxe_burst *burst, __u32 count);
 /* The last burst had too little room. Runs the lane once there is more. */
 void rxe_host_lane_await_room(struct rxe_lane *lane);
-/*
- * The lane has not sent for a while, so the host may free what it keeps for that.
- * Returns false if it cannot yet.
- */
-bool rxe_host_lane_rest(struct rxe_lane *lane);
+/* Whether some of the lane's packets are still waiting in this host's queues. */
+bool rxe_host_lane_is_sending(struct rxe_lane *lane);
+/* None are, and none were sent for a while, so the host may free what it keeps for sending. */
+void rxe_host_lane_rest(struct rxe_lane *lane);
 
 /* Sleep. The first QP attaches to a multicast group; the last one detaches. */
 int rxe_host_group_join(struct rxe_dev *dev, const __u8 *group);

@@ -36,6 +36,11 @@
 #define RXE_MAX_ACCOUNT_BACKLOG	0x2000000U
 #define RXE_MAX_DEVICE_BACKLOG	0x4000000U
 
+/* Bytes of packets that may wait for a missing one: of each QP's requests, and of its responses */
+#define RXE_MAX_QP_REORDER	0x1000000U
+#define RXE_MAX_ACCOUNT_REORDER	0x2000000U
+#define RXE_MAX_DEVICE_REORDER	0x4000000U
+
 /* A shorter local ACK timeout is raised to this one: 16.8 ms. */
 #define RXE_MIN_ACK_TIMEOUT	12U
 

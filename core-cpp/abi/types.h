@@ -164,6 +164,7 @@ struct rxe_account {
 	__u32 retrying_qps;
 	__u32 failed_qps;
 	__u32 backlog_bytes;
+	__u32 reorder_bytes;
 };
 
 struct rxe_qp_config {

@@ -2,6 +2,8 @@
 // Protocol numbers. Wrap-around and overflow are handled here, once.
 #pragma once
 
+#include <compare>
+
 #include "base/types.hpp"
 
 namespace rxe {
@@ -28,6 +30,45 @@ private:
 };
 
 static_assert(Psn(mask24).precedes(Psn(0)) && !Psn(0).precedes(Psn(mask24)) && !Psn(5).precedes(Psn(5)));
+
+// A requester's own count of its packets, which starts at 0 and never wraps. A READ takes one number for each
+// packet of its response, as it takes PSNs.
+class PacketNumber {
+public:
+    constexpr PacketNumber() = default;
+
+    constexpr PacketNumber operator+(u64 packets) const { return PacketNumber(value_ + packets); }
+    constexpr PacketNumber operator-(u64 packets) const { return PacketNumber(value_ - packets); }
+    constexpr u64 operator-(PacketNumber earlier) const { return value_ - earlier.value_; }
+    constexpr auto operator<=>(const PacketNumber&) const = default;
+
+    // The first multiple of `interval` after this one. The interval is a power of two.
+    constexpr PacketNumber next_multiple(u32 interval) const
+    {
+        return PacketNumber((value_ | (interval - 1)) + 1);
+    }
+    // Its PSN, if that of number 0 is `first`.
+    constexpr Psn psn(Psn first) const { return Psn(first.value() + value_); }
+    // The reverse: the PSN of number 0, if this one's is `psn`.
+    constexpr Psn first_psn(Psn psn) const { return Psn(psn.value() - value_); }
+
+private:
+    constexpr explicit PacketNumber(u64 value) : value_(value) {}
+
+    u64 value_ = 0;
+};
+
+struct PacketRange {
+    PacketNumber first;
+    PacketNumber end;
+
+    constexpr bool empty() const { return end <= first; }
+    constexpr u32 size() const { return empty() ? 0 : end - first; }
+    constexpr PacketRange within(PacketRange other) const
+    {
+        return {std::max(first, other.first), std::min(end, other.end)};
+    }
+};
 
 enum class Qpn : u32 { gsi = 1, multicast = mask24 };
 

@@ -32,11 +32,11 @@ const char* text_of(rxe_reason reason)
     return info_of(reason).text;
 }
 
-void Reporter::refuse(Reason reason, Qpn qpn) const
+void Reporter::refuse(Reason reason, Qpn qpn, u32 packets) const
 {
     RXE_ASSERT(failed(reason) && !is_transient(reason));
     const auto number = static_cast<rxe_reason>(reason);
-    count(info_of(number).counter);
+    count(info_of(number).counter, packets);
     if (tracing())
         rxe_host_trace_refusal(host_, to_u32(qpn), number);
 }

@@ -22,7 +22,7 @@ public:
 
     rxe_dev* host() const { return host_; }
     void count(rxe_counter counter, u64 amount = 1) const { rxe_host_count(host_, counter, amount); }
-    [[gnu::cold]] void refuse(Reason reason, Qpn qpn = {}) const;
+    [[gnu::cold]] void refuse(Reason reason, Qpn qpn = {}, u32 packets = 1) const;
 
 private:
     rxe_dev* host_;

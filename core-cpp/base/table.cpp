@@ -38,7 +38,7 @@ bool Slots::init(u32 capacity)
     // them, and the first reuse may have found the slots before it freed already.
     const u32 generations = (mask24 + 1) / capacity;
     quarantine_ = reuse_distance / (generations - 2) + 1;
-    return chunks_.allocate(capacity / slots_per_chunk) && seats_.allocate(std::bit_ceil(rxe_host_cpus()));
+    return chunks_.allocate(capacity / slots_per_chunk) && hazards_.allocate(std::bit_ceil(rxe_host_cpus()));
 }
 
 u32 Slots::scramble(u32 plain) const
@@ -137,8 +137,8 @@ u32 Slots::references_to(const Slot& slot) const
 {
     u32 count = slot.references.load();
     if (slot.asked.load(std::memory_order_relaxed) == Asked::rarely)
-        for (const Seat& seat : std::span(seats_.data(), seats_.size()))
-            count += seat.slot.load() == &slot ? seat.references.load() : 0;
+        for (const Hazard& hazard : std::span(hazards_.data(), hazards_.size()))
+            count += hazard.slot.load() == &slot ? hazard.references.load() : 0;
     return count;
 }
 
@@ -168,20 +168,20 @@ Slots::Reference Slots::find(u32 number) const
 {
     if (is_reserved(number))
         return {};
-    Seat& seat = seats_[rxe_host_cpu()];
-    Slot* slot = seat.slot.load();
+    Hazard& hazard = hazards_[rxe_host_cpu()];
+    Slot* slot = hazard.slot.load();
     if (!slot || slot->number.load() != number)
         slot = search(number);
     if (!slot)
         return {};
 
-    std::atomic<u32>* count = &seat.references;
+    std::atomic<u32>* count = &hazard.references;
     if (u32 vacant = 0; slot->asked.load(std::memory_order_relaxed) == Asked::often ||
                         !count->compare_exchange_strong(vacant, 1)) {
         count = &slot->references;
         count->fetch_add(1);
-    } else if (seat.slot.load() != slot) {
-        seat.slot.store(slot);
+    } else if (hazard.slot.load() != slot) {
+        hazard.slot.store(slot);
     }
     // Either remove() sees the reference, or we see the number gone.
     if (slot->number.load() == number)

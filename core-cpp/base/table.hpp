@@ -5,8 +5,8 @@
 // to guess and a stale one finds nothing. Slots are never freed while the table lives, which lets a lookup
 // do without any lock.
 //
-// CPUs that use one object would all write its count of references. So each CPU has a seat, which stands for
-// one reference to any slot, and spares it the search when it wants that slot again.
+// CPUs that use one object would all write its count of references. So each CPU has a hazard pointer, which
+// stands for one reference to any slot, and spares it the search when it wants that slot again.
 #pragma once
 
 #include "base/numbers.hpp"
@@ -20,8 +20,8 @@ enum class Identity : u64 { none = 0 };
 
 class Slots : Immovable {
 public:
-    // How often an object is asked whether it is still referred to. Asking looks at every CPU's seat, so the
-    // references to one that is asked often are all counted in its slot.
+    // How often an object is asked whether it is still referred to. Asking looks at every CPU's hazard
+    // pointer, so the references to one that is asked often are all counted in its slot.
     enum class Asked : u8 { rarely, often };
 
     // A cache line each, so that CPUs using different objects share nothing.
@@ -36,7 +36,7 @@ public:
 
     struct Reference {
         Slot* slot = nullptr;
-        std::atomic<u32>* count = nullptr; // the slot's or a seat's
+        std::atomic<u32>* count = nullptr; // the slot's or a hazard pointer's
     };
 
     // Each slot is followed by `spare_lines` cache lines for its object.
@@ -61,9 +61,9 @@ public:
     bool is_published(Identity identity) const;
 
 private:
-    struct alignas(cache_line) Seat {
+    struct alignas(cache_line) Hazard {
         std::atomic<u32> references; // 0 or 1
-        std::atomic<Slot*> slot;     // stays when the seat is left
+        std::atomic<Slot*> slot;     // stays when the hazard pointer is left
     };
 
     static constexpr u32 slots_per_chunk = 64;
@@ -82,7 +82,7 @@ private:
     u32 capacity_ = 0;
     u32 quarantine_ = 0; // a freed slot waits behind this many others
     Array<std::atomic<Slot*>> chunks_;
-    Array<Seat> seats_;
+    Array<Hazard> hazards_;
 
     Lock lock_{RXE_LOCK_TABLE};
     u32 never_used_ = 0; // the first such index

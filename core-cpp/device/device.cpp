@@ -27,7 +27,7 @@ void Device::receive(std::span<const rxe_datagram> datagrams)
     Simd simd;
     RXE_NOT_ZEROED Arrivals arrivals(datagrams, simd, resources_.report);
     while (!arrivals.empty()) {
-        const Packet& packet = arrivals.front();
+        const Train& packet = arrivals.front();
         if (const Ref<QueuePair> qp = find_qp(packet.destination)) {
             qp->receive(arrivals, simd);
             continue;
@@ -35,16 +35,16 @@ void Device::receive(std::span<const rxe_datagram> datagrams)
         if (packet.destination == Qpn::multicast)
             deliver_multicast(packet, simd);
         else if (packet.opcode != hello_opcode) // which may well outlive a short connection
-            resources_.report.refuse(Reason::no_such_qp);
+            resources_.report.refuse(Reason::no_such_qp, {}, packet.packets);
         arrivals.pop();
     }
 }
 
-[[gnu::noinline]] void Device::deliver_multicast(const Packet& packet, Simd& simd)
+[[gnu::noinline]] void Device::deliver_multicast(const Train& packet, Simd& simd)
 {
     const MulticastGroups::Members members = groups_.members_of(Network(*packet.datagram).destination());
     if (members.count == 0)
-        resources_.report.refuse(Reason::no_such_group);
+        resources_.report.refuse(Reason::no_such_group, {}, packet.packets);
     for (const u32 number : members.all())
         if (const Ref<QueuePair> qp = resources_.qps.find(number))
             qp->receive_multicast(packet, simd);
@@ -58,32 +58,32 @@ Errno Device::create_domain(u64& domain)
     return 0;
 }
 
-Errno Device::create_grant(Grant::Kind kind, Domain domain, Rights rights, const rxe_memory* memory,
-                           rxe_engine_key*& out)
+Errno Device::create_key(MemoryKey::Kind kind, Domain domain, Rights rights, const rxe_memory* memory,
+                         rxe_engine_key*& out)
 {
-    Owned<Grant> grant = make<Grant>(kind, domain, resources_.keys);
-    if (!grant)
+    Owned<MemoryKey> mkey = make<MemoryKey>(kind, domain, resources_.keys);
+    if (!mkey)
         return -ENOMEM;
-    if (const Errno error = memory ? grant->set_terms(domain, rights, *memory) : 0)
+    if (const Errno error = memory ? mkey->set_attributes(domain, rights, *memory) : 0)
         return error;
     const u32 index = resources_.keys.reserve();
     if (index == 0)
         return -ENOMEM;
-    grant->set_key(Key(index << 8).with_tag_of(Key(rxe_host_random())));
-    // Work requests change the terms of all but plain regions.
-    resources_.keys.publish(index, *grant,
-                            kind == Grant::Kind::region ? Slots::Asked::rarely : Slots::Asked::often);
-    out = grant.release();
+    mkey->set_key(Key(index << 8).with_tag_of(Key(rxe_host_random())));
+    // Work requests change the attributes of all but plain regions.
+    resources_.keys.publish(index, *mkey,
+                            kind == MemoryKey::Kind::region ? Slots::Asked::rarely : Slots::Asked::often);
+    out = mkey.release();
     return 0;
 }
 
-Errno Device::destroy_grant(Grant& grant)
+Errno Device::destroy_key(MemoryKey& mkey)
 {
-    if (const Errno error = grant.begin_destroy())
+    if (const Errno error = mkey.begin_destroy())
         return error;
-    resources_.keys.remove(grant.key().index());
-    grant.finish_destroy();
-    HostDelete()(&grant);
+    resources_.keys.remove(mkey.key().index());
+    mkey.finish_destroy();
+    HostDelete()(&mkey);
     return 0;
 }
 
@@ -91,7 +91,7 @@ Errno Device::prefetch(Domain domain, const rxe_segment& segment, bool write, vo
 {
     const AtomicSection atomic;
     const Key key(segment.key);
-    const Ref<Grant> region = resources_.keys.find(key.index());
+    const Ref<MemoryKey> region = resources_.keys.find(key.index());
     if (!region)
         return -ENOENT;
     const Reason reason = region->admit(key, {domain}, write ? right::local_write : right::local_read);
@@ -166,7 +166,8 @@ Errno Device::create_qp(rxe_lane* host, const rxe_qp_config& config, rxe_engine_
     const bool receives = sends && config.type != RXE_QP_XRC_SEND;
     if ((sends && !config.send_cq) || (receives && !config.receive_cq))
         return -EINVAL;
-    Owned<QueuePair> qp = make<QueuePair>(*this, host, config);
+    void* memory = rxe_host_alloc_qp();
+    Owned<QueuePair> qp(memory ? new (memory) QueuePair(*this, host, config) : nullptr);
     const u32 number = qp && qp->allocate() ? resources_.qps.reserve() : 0;
     if (number == 0)
         return -ENOMEM;

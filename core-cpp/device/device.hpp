@@ -20,6 +20,7 @@ public:
 
     Resources& resources() { return resources_; }
     Quota& backlog_quota() { return backlog_quota_; }
+    Quota& reorder_quota() { return reorder_quota_; }
     MulticastGroups& groups() { return groups_; }
 
     void receive(std::span<const rxe_datagram> datagrams);
@@ -27,10 +28,10 @@ public:
     Errno create_domain(u64& domain);
     void destroy_domain() { domain_quota_.give_back(); }
 
-    // `memory` is null for a grant that starts out invalid.
-    Errno create_grant(Grant::Kind kind, Domain domain, Rights rights, const rxe_memory* memory,
-                       rxe_engine_key*& out);
-    Errno destroy_grant(Grant& grant);
+    // `memory` is null for a memory key that starts out invalid.
+    Errno create_key(MemoryKey::Kind kind, Domain domain, Rights rights, const rxe_memory* memory,
+                     rxe_engine_key*& out);
+    Errno destroy_key(MemoryKey& mkey);
     Errno prefetch(Domain domain, const rxe_segment& segment, bool write, void* context) const;
 
     Errno create_handle(const AddressHandle& contents, u32& number);
@@ -47,7 +48,7 @@ public:
 
 private:
     Ref<QueuePair> find_qp(Qpn number) const;
-    void deliver_multicast(const Packet& packet, Simd& simd);
+    void deliver_multicast(const Train& packet, Simd& simd);
 
     Resources resources_;
     std::atomic<u32> gsi_table_number_{0};
@@ -57,6 +58,7 @@ private:
     Quota domain_quota_{RXE_MAX_DOMAINS};
     Quota cq_quota_{RXE_MAX_CQS};
     Quota backlog_quota_{RXE_MAX_DEVICE_BACKLOG};
+    Quota reorder_quota_{RXE_MAX_DEVICE_REORDER};
 };
 
 } // namespace rxe

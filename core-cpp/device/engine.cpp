@@ -14,9 +14,9 @@ Device& object(rxe_engine* engine)
     return *static_cast<Device*>(engine);
 }
 
-Grant& object(rxe_engine_key* key)
+MemoryKey& object(rxe_engine_key* key)
 {
-    return *static_cast<Grant*>(key);
+    return *static_cast<MemoryKey*>(key);
 }
 
 CompletionQueue& object(rxe_engine_cq* cq)
@@ -80,36 +80,37 @@ QueuePair& object(rxe_engine_qp* qp)
 [[gnu::used]] int rxe_engine_region_create(rxe_engine* engine, u64 domain, u32 access,
                                            const rxe_memory* memory, rxe_engine_key** region)
 {
-    return object(engine).create_grant(Grant::Kind::region, Domain{domain}, Rights(access), memory, *region);
+    return object(engine).create_key(MemoryKey::Kind::region, Domain{domain}, Rights(access), memory,
+                                     *region);
 }
 
 [[gnu::used]] int rxe_engine_region_change(rxe_engine_key* region, u64 domain, u32 access,
                                            const rxe_memory* memory)
 {
-    return object(region).set_terms(Domain{domain}, Rights(access), *memory);
+    return object(region).set_attributes(Domain{domain}, Rights(access), *memory);
 }
 
 [[gnu::used]] int rxe_engine_fast_region_create(rxe_engine* engine, u64 domain, rxe_engine_key** region)
 {
-    return object(engine).create_grant(Grant::Kind::fast_region, Domain{domain}, {}, nullptr, *region);
+    return object(engine).create_key(MemoryKey::Kind::fast_region, Domain{domain}, {}, nullptr, *region);
 }
 
 [[gnu::used]] int rxe_engine_window_create(rxe_engine* engine, u64 domain, u32 type, rxe_engine_key** window)
 {
     if (type != 1 && type != 2)
         return -EINVAL;
-    const Grant::Kind kind = type == 1 ? Grant::Kind::window_type1 : Grant::Kind::window_type2;
-    return object(engine).create_grant(kind, Domain{domain}, {}, nullptr, *window);
+    const MemoryKey::Kind kind = type == 1 ? MemoryKey::Kind::window_type1 : MemoryKey::Kind::window_type2;
+    return object(engine).create_key(kind, Domain{domain}, {}, nullptr, *window);
 }
 
 [[gnu::used]] u32 rxe_engine_key_value(const rxe_engine_key* key)
 {
-    return static_cast<const Grant*>(key)->key().value();
+    return static_cast<const MemoryKey*>(key)->key().value();
 }
 
 [[gnu::used]] int rxe_engine_key_destroy(rxe_engine* engine, rxe_engine_key* key)
 {
-    return object(engine).destroy_grant(object(key));
+    return object(engine).destroy_key(object(key));
 }
 
 [[gnu::used]] int rxe_engine_prefetch(rxe_engine* engine, u64 domain, const rxe_segment* segment, bool write,
@@ -209,6 +210,11 @@ QueuePair& object(rxe_engine_qp* qp)
 [[gnu::used]] int rxe_engine_qp_plan(rxe_qp_config* config)
 {
     return QueuePair::plan(*config);
+}
+
+[[gnu::used]] u32 rxe_engine_qp_size()
+{
+    return sizeof(QueuePair);
 }
 
 [[gnu::used]] int rxe_engine_qp_create(rxe_engine* engine, rxe_lane* host, const rxe_qp_config* config,

@@ -34,29 +34,39 @@ Errno QueuePair::plan(rxe_qp_config& config)
 }
 
 QueuePair::QueuePair(Device& device, rxe_lane* host, const rxe_qp_config& config)
-    : endpoint_(device.resources(), host, config), requester_(endpoint_, config),
-      receiver_(endpoint_, config), responder_(endpoint_, receiver_),
-      backlog_(device.backlog_quota(), *config.account), device_(device), type_(config.type),
-      looks_(config.account->failed_qps)
+    : qp_(device.resources(), host, config), sends_(qp_, config), receives_(qp_, config),
+      backlog_(device.backlog_quota(), *config.account), device_(device), account_(*config.account),
+      type_(config.type), poll_backoff_(config.account->failed_qps)
 {
-    endpoint_.attributes.port = 1;
+    qp_.attributes.port = 1;
+    make_service();
+}
+
+// It knows nothing of any earlier peer.
+void QueuePair::make_service()
+{
+    if (qp_.reliable())
+        service_.emplace<ReliableService>(qp_, sends_, receives_,
+                                          ReorderBudget{device_.reorder_quota(), account_});
+    else
+        service_.emplace<UnreliableService>(qp_, sends_, receives_);
 }
 
 void QueuePair::set_table_number(u32 number)
 {
     table_number_ = number;
-    endpoint_.accessor.qp = endpoint_.device.qps.identity_of(number);
-    endpoint_.number = type_ == RXE_QP_GSI ? Qpn::gsi : Qpn{number};
+    qp_.accessor.qp = qp_.device.qps.identity_of(number);
+    qp_.number = type_ == RXE_QP_GSI ? Qpn::gsi : Qpn{number};
 }
 
 // A send that was held for a batch, or left for the worker, would have been on its way by now on hardware.
 void QueuePair::send_posted()
 {
-    if (endpoint_.state() != RXE_QPS_RTS || !takes_sends() || requester_.idle())
+    if (qp_.state() != RXE_QPS_RTS || !takes_sends() || sends_.queue().empty())
         return;
     Simd simd;
-    RXE_NOT_ZEROED Turn turn(endpoint_, simd);
-    requester_.send_posted(turn);
+    RXE_NOT_ZEROED Turn turn(qp_, simd);
+    with_service([&](auto& service) { service.send_posted(turn); });
 }
 
 void QueuePair::stop()
@@ -68,15 +78,15 @@ void QueuePair::stop()
         // The post whose completion led the client here is over once we have had this lock.
         const Guard guard(post_lock_);
     }
-    for (CompletionQueue* cq : {requester_.cq(), receiver_.cq()})
+    for (CompletionQueue* cq : {sends_.cq(), receives_.cq()})
         if (cq)
-            cq->forget(endpoint_.host);
+            cq->forget(qp_.host);
     rxe_host_atomic_end();
 }
 
 Errno QueuePair::check_change(const rxe_qp_attributes& attributes, u32 mask, rxe_qp_state to) const
 {
-    const rxe_qp_state from = endpoint_.state();
+    const rxe_qp_state from = qp_.state();
     if ((mask & RXE_QP_CURRENT_STATE) != 0 && attributes.current_state != from)
         return -EINVAL;
     if (!is_valid_transition(type_, from, to, mask))
@@ -101,7 +111,7 @@ Errno QueuePair::modify(const rxe_qp_attributes& attributes, u32 mask)
 // The caller may destroy the QP next. User space can go on posting, so this flushes one ring's worth at most.
 void QueuePair::finish_flush()
 {
-    const u32 entries = std::max(requester_.queue().capacity(), receiver_.queue().capacity());
+    const u32 entries = std::max(sends_.queue().capacity(), receives_.queue().capacity());
     for (u32 turns = entries / Turn::max_wqes; turns != 0; --turns) {
         rxe_host_yield();
         const Seizure seizure(*this);
@@ -114,23 +124,23 @@ Errno QueuePair::change(const rxe_qp_attributes& attributes, u32 mask)
 {
     const Seizure seizure(*this);
     send_posted();
-    const rxe_qp_state from = endpoint_.state();
+    const rxe_qp_state from = qp_.state();
     const rxe_qp_state to = (mask & RXE_QP_STATE) != 0 ? static_cast<rxe_qp_state>(attributes.state) : from;
     if (const Errno error = check_change(attributes, mask, to))
         return error;
 
     apply(attributes, mask);
     if (from == RXE_QPS_SQE && to == RXE_QPS_RTS)
-        requester_.resume_after_flush();
-    if (to == RXE_QPS_RTR && endpoint_.reliable())
-        endpoint_.discovery.start();
+        sends_.resume_after_flush();
+    if (to == RXE_QPS_RTR)
+        with_service([](auto& service) { service.on_ready_to_receive(); });
     draining_ = from == RXE_QPS_RTS && to == RXE_QPS_SQD;
     if (draining_ && (mask & RXE_QP_NOTIFY_DRAINED) == 0)
-        endpoint_.attributes.notify_drained = false;
-    endpoint_.enter(to);
+        qp_.attributes.notify_drained = false;
+    qp_.enter(to);
     // A program that drains a failed QP moves it to the error state again, and then posts a last receive.
-    looks_.stop();
-    look_for_receives_at_ = never;
+    poll_backoff_.stop();
+    poll_receives_at_ = never;
     if (to == RXE_QPS_RESET)
         reset();
     return 0;
@@ -140,7 +150,7 @@ void QueuePair::apply(const rxe_qp_attributes& attributes, u32 mask)
 {
     const auto set = [&](u32 attribute, auto rxe_qp_attributes::*field) {
         if ((mask & attribute) != 0)
-            endpoint_.attributes.*field = attributes.*field;
+            qp_.attributes.*field = attributes.*field;
     };
     set(RXE_QP_NOTIFY_DRAINED, &rxe_qp_attributes::notify_drained);
     set(RXE_QP_ACCESS, &rxe_qp_attributes::access);
@@ -153,28 +163,27 @@ void QueuePair::apply(const rxe_qp_attributes& attributes, u32 mask)
     set(RXE_QP_MIN_RNR_TIMER, &rxe_qp_attributes::min_rnr_timer);
     set(RXE_QP_PEER_QPN, &rxe_qp_attributes::peer_qpn);
     if ((mask & RXE_QP_RETRY_COUNT) != 0)
-        endpoint_.attributes.retry_count = std::min(attributes.retry_count, max_retries);
+        qp_.attributes.retry_count = std::min(attributes.retry_count, max_retries);
     if ((mask & RXE_QP_RNR_RETRY) != 0)
-        endpoint_.attributes.rnr_retry = std::min(attributes.rnr_retry, max_retries);
+        qp_.attributes.rnr_retry = std::min(attributes.rnr_retry, max_retries);
     if ((mask & RXE_QP_RECEIVE_PSN) != 0)
-        responder_.reset(Psn(attributes.receive_psn));
+        with_service([&](auto& service) { service.set_receive_psn(Psn(attributes.receive_psn)); });
     if ((mask & RXE_QP_SEND_PSN) != 0)
-        requester_.set_psn(Psn(attributes.send_psn));
+        with_service([&](auto& service) { service.set_send_psn(Psn(attributes.send_psn)); });
 }
 
 void QueuePair::reset()
 {
-    endpoint_.attributes = {};
-    endpoint_.attributes.port = 1;
-    endpoint_.last_failure = Reason::none;
-    endpoint_.discovery.reset();
-    endpoint_.pager.forget_failure();
+    qp_.attributes = {};
+    qp_.attributes.port = 1;
+    qp_.last_failure = Reason::none;
+    qp_.pager.forget_failure();
     {
         const Guard guard(post_lock_);
-        requester_.reset();
-        receiver_.reset();
+        sends_.reset();
+        receives_.reset();
     }
-    responder_.reset(Psn());
+    make_service();
     established_ = false;
     reported_last_wqe_ = false;
 }
@@ -182,36 +191,34 @@ void QueuePair::reset()
 void QueuePair::query(rxe_qp_attributes& attributes, rxe_qp_status& status)
 {
     const Seizure seizure(*this);
-    attributes = endpoint_.attributes;
-    attributes.state = attributes.current_state = endpoint_.state();
-    attributes.receive_psn = responder_.expected().value();
-    if (endpoint_.service == Service::ud)
-        attributes.mtu = endpoint_.device.port_mtu.load(std::memory_order_relaxed);
-    requester_.describe(attributes, status);
-    status.last_failure = static_cast<rxe_reason>(endpoint_.last_failure);
-    status.offloads = endpoint_.discovery.offloads();
-    status.draining = draining_ && endpoint_.state() == RXE_QPS_SQD;
+    attributes = qp_.attributes;
+    attributes.state = attributes.current_state = qp_.state();
+    if (qp_.service == Service::ud)
+        attributes.mtu = qp_.device.port_mtu.load(std::memory_order_relaxed);
+    with_service([&](auto& service) { service.describe(attributes, status); });
+    status.last_failure = static_cast<rxe_reason>(qp_.last_failure);
+    status.draining = draining_ && qp_.state() == RXE_QPS_SQD;
 }
 
 // The worker is asked for under the lock, because a completion may lead the client to destroy the QP at once.
 Errno QueuePair::post_sends(rxe_send_list* list)
 {
     const Guard guard(post_lock_);
-    if (!endpoint_.kernel || !takes_sends())
+    if (!qp_.kernel || !takes_sends())
         return -EINVAL;
-    const Errno error = requester_.queue().post(list);
-    rxe_host_lane_schedule(endpoint_.host);
+    const Errno error = sends_.queue().post(list);
+    rxe_host_lane_schedule(qp_.host);
     return error;
 }
 
 Errno QueuePair::post_receives(rxe_receive_list* list)
 {
     const Guard guard(post_lock_);
-    if (!endpoint_.kernel || endpoint_.state() == RXE_QPS_RESET) // C10-97.2.1
+    if (!qp_.kernel || qp_.state() == RXE_QPS_RESET) // C10-97.2.1
         return -EINVAL;
-    const Errno error = receiver_.queue().post(list);
-    if (endpoint_.state() == RXE_QPS_ERROR)
-        rxe_host_lane_schedule(endpoint_.host);
+    const Errno error = receives_.queue().post(list);
+    if (qp_.state() == RXE_QPS_ERROR)
+        rxe_host_lane_schedule(qp_.host);
     return error;
 }
 

@@ -2,11 +2,13 @@
 // A queue pair: the lane on which its requester and responder run, and the verbs that change it.
 #pragma once
 
+#include <variant>
+
 #include "device/backlog.hpp"
 #include "device/lane.hpp"
-#include "transport/requester.hpp"
-#include "transport/responder.hpp"
 #include "wire/arrivals.hpp"
+#include "work/reliable_service.hpp"
+#include "work/unreliable_service.hpp"
 
 struct rxe_engine_qp {};
 
@@ -20,11 +22,11 @@ public:
     static Errno plan(rxe_qp_config& config);
 
     QueuePair(Device& device, rxe_lane* host, const rxe_qp_config& config);
-    [[nodiscard]] bool allocate() { return requester_.queue().allocate() && receiver_.allocate(); }
+    [[nodiscard]] bool allocate() { return sends_.queue().allocate() && receives_.allocate(); }
 
     Device& device() const { return device_; }
     u32 type() const { return type_; }
-    Qpn number() const { return endpoint_.number; }
+    Qpn number() const { return qp_.number; }
     // The GSI QP's number is 1, whatever its place in the table.
     u32 table_number() const { return table_number_; }
     void set_table_number(u32 number);
@@ -43,7 +45,7 @@ public:
     void on_fault_done(bool resolved);
     // Takes packets for as long as they are for this QP.
     void receive(Arrivals& arrivals, Simd& simd);
-    void receive_multicast(const Packet& packet, Simd& simd);
+    void receive_multicast(const Train& datagram, Simd& simd);
 
 private:
     class Seizure;
@@ -55,48 +57,57 @@ private:
     void send_posted();
     void finish_flush();
     void reset();
-    bool takes_sends() const { return endpoint_.state() >= RXE_QPS_RTS && requester_.cq(); }
+    void make_service();
+    bool takes_sends() const { return qp_.state() >= RXE_QPS_RTS && sends_.cq(); }
+
+    // Calls `call` with the QP's service. The module has no indirect calls on its data path.
+    template <typename Call>
+    auto with_service(Call call)
+    {
+        if (ReliableService* reliable = std::get_if<ReliableService>(&service_))
+            return call(*reliable);
+        return call(*std::get_if<UnreliableService>(&service_));
+    }
 
     // queue_pair_turn.cpp
-    template <typename Feed>
-    void receive_from(Simd& simd, Feed feed);
-    void take_run(Turn& turn, Arrivals& arrivals);
+    template <typename Trains>
+    void receive_all(Trains& trains, Simd& simd);
+    void add_to_backlog(Train& train);
     bool take_turn(bool doorbell);
     bool finish_turn(Turn& turn, bool doorbell);
     void wind_down(Turn& turn);
     void leave(bool unfinished);
     bool drain_backlog(Turn& turn);
-    bool dispatch(Turn& turn, const Packet& packet);
-    Reason check_addressee(const Packet& packet) const;
+    Intake dispatch(Turn& turn, Train& train);
+    Reason check_addressee(const Train& train) const;
     void flush_receives(Turn& turn);
-    void accept_hello(Turn& turn, const Packet& packet);
-    void send_hellos(Turn& turn);
     Time rest_deadline(Time now);
     void arm_timer(Time now);
 
     Lane lane_;
-    Endpoint endpoint_;
-    Requester requester_;
-    Receiver receiver_;
-    Responder responder_;
+    QpContext qp_;
+    SendWork sends_;
+    ReceiveWork receives_;
+    std::variant<std::monostate, ReliableService, UnreliableService> service_;
     Backlog backlog_;
 
     Device& device_;
+    rxe_account& account_;
     const u32 type_;
     u32 table_number_ = 0;
     Lock post_lock_{RXE_LOCK_POST}; // serialises kernel clients' posts
     Time timer_at_ = never;         // as the host was last told
-    Time look_for_receives_at_ = never;
-    // A look costs a few microseconds, so one user's failed QPs spend under 1% of a CPU on them.
-    Backoff<500 * microsecond> looks_;
+    Time poll_receives_at_ = never; // in the error state
+    // A poll costs a few microseconds, so one user's failed QPs spend under 1% of a CPU on them.
+    Backoff<500 * microsecond> poll_backoff_;
     bool established_ = false;
     bool draining_ = false;
     bool reported_last_wqe_ = false;
 };
 
-// The kernel's allocator would round a larger one up to twice this size.
+// With the RDMA core's share and the shim's, an idle QP then takes less than a page.
 #ifdef RXE_ASSERTS
-static_assert(sizeof(QueuePair) <= 1024);
+static_assert(sizeof(QueuePair) <= 1664);
 #endif
 
 // Owns a QP's lane for a verb.

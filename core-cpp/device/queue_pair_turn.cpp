@@ -2,7 +2,6 @@
 // Running a QP's lane. Whoever brings work takes a turn at once if the lane is free; what does not fit in a
 // turn goes to the host's worker.
 #include "device/queue_pair.hpp"
-#include "transport/datagram.hpp"
 
 namespace rxe {
 namespace {
@@ -12,8 +11,21 @@ constexpr u32 max_extra_turns = 2;
 constexpr u32 max_backlog_per_turn = 256;
 // After this long without a burst, the host may free the lane's route and socket.
 constexpr Time rest_after = 1000 * millisecond;
-constexpr Time shortest_look_interval = millisecond;
-constexpr Time usual_look_interval = 256 * millisecond; // longer only if the user has many failed QPs
+constexpr Time shortest_poll_interval = millisecond;
+constexpr Time usual_poll_interval = 256 * millisecond; // longer only if the user has many failed QPs
+
+// One train, in the form of Arrivals.
+class LoneTrain {
+public:
+    explicit LoneTrain(const Train& train) : train_(train) {}
+
+    bool empty() const { return train_.empty(); }
+    Train& front() { return train_; }
+    void pop() { train_.pop(train_.packets); }
+
+private:
+    Train train_;
+};
 
 } // namespace
 
@@ -25,7 +37,7 @@ Errno QueuePair::doorbell()
         if (takes_sends())
             return 0;
         // The provider has published its sends already, and will not take them back.
-        requester_.discard_posted();
+        sends_.discard_posted();
         return -EINVAL;
     }
     const AtomicSection atomic;
@@ -41,36 +53,39 @@ void QueuePair::run(bool doorbell)
 
 void QueuePair::on_fault_done(bool resolved)
 {
-    endpoint_.pager.finish(resolved);
+    qp_.pager.finish(resolved);
     run();
 }
 
-// `feed(take)` calls `take` with each packet. That returns the turn if the packet began a run, or else null.
-template <typename Feed>
-void QueuePair::receive_from(Simd& simd, Feed feed)
+void QueuePair::add_to_backlog(Train& train)
 {
-    const auto queue = [this](const Packet& packet) -> Turn* {
-        if (const Reason reason = backlog_.push(*packet.datagram); failed(reason))
-            endpoint_.refuse(reason);
-        return nullptr;
-    };
+    for (; !train.empty(); train.pop(1))
+        if (const Reason reason = backlog_.push(*train.datagram); failed(reason))
+            qp_.refuse(reason);
+}
+
+// Takes trains for as long as they have the first one's destination.
+template <typename Trains>
+void QueuePair::receive_all(Trains& trains, Simd& simd)
+{
+    const Qpn destination = trains.front().destination;
     if (!lane_.try_enter()) {
-        feed(queue);
+        for (; !trains.empty() && trains.front().destination == destination; trains.pop())
+            add_to_backlog(trains.front());
         simd.end();
         return run();
     }
 
     bool unfinished = false;
     {
-        RXE_NOT_ZEROED Turn turn(endpoint_, simd);
+        RXE_NOT_ZEROED Turn turn(qp_, simd);
         bool flowing = !backlog_.front() || drain_backlog(turn);
-        feed([&](const Packet& packet) -> Turn* {
-            turn.run = 0;
-            flowing = flowing && dispatch(turn, packet);
+        for (; !trains.empty() && trains.front().destination == destination; trains.pop()) {
+            while (flowing && !trains.front().empty())
+                flowing = dispatch(turn, trains.front()) == Intake::taken;
             if (!flowing)
-                return queue(packet);
-            return turn.run != 0 && !Network(*packet.datagram).congestion_marked() ? &turn : nullptr;
-        });
+                add_to_backlog(trains.front());
+        }
         unfinished = finish_turn(turn, false);
     }
     simd.end();
@@ -79,45 +94,20 @@ void QueuePair::receive_from(Simd& simd, Feed feed)
 
 void QueuePair::receive(Arrivals& arrivals, Simd& simd)
 {
-    receive_from(simd, [&](auto take) {
-        while (!arrivals.empty() && arrivals.front().destination == number()) {
-            Turn* turn = take(arrivals.front());
-            arrivals.pop();
-            if (turn && arrivals.front_is_successor())
-                take_run(*turn, arrivals);
-        }
-    });
+    receive_all(arrivals, simd);
 }
 
-// Most packets are from the middle of a message, and follow one that has just passed every check. All that
-// could differ for them is the range, which turn.run bounds. One that cannot be written is left for
-// dispatch().
-[[gnu::flatten, gnu::noinline]] void QueuePair::take_run(Turn& turn, Arrivals& arrivals)
+void QueuePair::receive_multicast(const Train& datagram, Simd& simd)
 {
-    const bool responses = is_response(arrivals.front().layout().operation);
-    bool ack_request = false;
-    u32 count = 0;
-    for (; count != turn.run && arrivals.front_is_successor(); ++count, arrivals.pop()) {
-        if (failed(turn.lease.write(arrivals.front().payload)))
-            break;
-        ack_request |= arrivals.front().ack_request;
-    }
-    if (count != 0 && responses)
-        requester_.accept_run(turn, count);
-    else if (count != 0)
-        responder_.accept_run(count, ack_request);
-}
-
-void QueuePair::receive_multicast(const Packet& packet, Simd& simd)
-{
-    receive_from(simd, [&](auto take) { take(packet); });
+    LoneTrain train(datagram);
+    receive_all(train, simd);
 }
 
 // Returns whether work is left.
 bool QueuePair::take_turn(bool doorbell)
 {
     Simd simd;
-    RXE_NOT_ZEROED Turn turn(endpoint_, simd);
+    RXE_NOT_ZEROED Turn turn(qp_, simd);
     const bool has_backlog = backlog_.front() != nullptr;
     if (has_backlog)
         drain_backlog(turn);
@@ -126,57 +116,27 @@ bool QueuePair::take_turn(bool doorbell)
 
 [[gnu::always_inline]] inline bool QueuePair::finish_turn(Turn& turn, bool doorbell)
 {
-    const auto respond = [&] {
-        if (!responder_.settled(turn) && endpoint_.state() != RXE_QPS_ERROR)
-            responder_.settle(turn);
-    };
-    // Whoever goes first may take all the room below the stack, so responses and requests take turns at that.
-    const bool requests_first =
-        !responder_.replies().idle() && endpoint_.responses_went_last && requester_.awaits_room();
-    if (!requests_first)
-        respond();
-    if (takes_sends() && endpoint_.state() < RXE_QPS_SQE && !requester_.idle())
-        requester_.work(turn, doorbell);
-    if (requests_first)
-        respond();
-    if (endpoint_.state() > RXE_QPS_RTS)
+    const bool may_send = takes_sends() && qp_.state() < RXE_QPS_SQE;
+    with_service([&](auto& service) { service.work(turn, may_send, doorbell); });
+    if (qp_.state() > RXE_QPS_RTS)
         wind_down(turn);
-    if (endpoint_.discovery.has_work(turn.now))
-        send_hellos(turn);
     arm_timer(turn.now);
     return turn.unfinished;
-}
-
-[[gnu::noinline]] void QueuePair::send_hellos(Turn& turn)
-{
-    if (endpoint_.state() == RXE_QPS_ERROR)
-        return endpoint_.discovery.reset();
-    while (const std::optional<Hello::Kind> kind = endpoint_.discovery.next_to_send(turn.now))
-        Burst::send_hello(endpoint_, turn, *kind);
-}
-
-// One end is always ready before the other, so an offer that comes too early is no fault.
-[[gnu::noinline]] void QueuePair::accept_hello(Turn& turn, const Packet& packet)
-{
-    const Reason reason = check_addressee(packet);
-    const std::optional<Hello> hello = Hello::parse(packet.payload);
-    if (!failed(reason) && hello)
-        endpoint_.discovery.on_hello(*hello, turn.now);
-    else if (reason != Reason::qp_not_ready)
-        endpoint_.refuse(failed(reason) ? reason : Reason::packet_opcode);
 }
 
 // In the states in which no send starts.
 [[gnu::noinline]] void QueuePair::wind_down(Turn& turn)
 {
-    if (draining_ && endpoint_.state() == RXE_QPS_SQD && requester_.drained()) {
+    if (draining_ && qp_.state() == RXE_QPS_SQD && sends_.drained()) {
         draining_ = false;
-        if (endpoint_.attributes.notify_drained)
-            endpoint_.raise(RXE_EVENT_SQ_DRAINED);
+        if (qp_.attributes.notify_drained)
+            qp_.raise(RXE_EVENT_SQ_DRAINED);
     }
-    if (takes_sends() && endpoint_.state() >= RXE_QPS_SQE)
-        requester_.flush(turn);
-    if (endpoint_.state() == RXE_QPS_ERROR)
+    if (qp_.state() >= RXE_QPS_SQE)
+        with_service([](auto& service) { service.stop(); });
+    if (takes_sends() && qp_.state() >= RXE_QPS_SQE)
+        sends_.flush(turn);
+    if (qp_.state() == RXE_QPS_ERROR)
         flush_receives(turn);
 }
 
@@ -185,7 +145,7 @@ void QueuePair::leave(bool unfinished)
 {
     for (u32 extra_turns = 0;; ++extra_turns) {
         if (unfinished)
-            rxe_host_lane_schedule(endpoint_.host);
+            rxe_host_lane_schedule(qp_.host);
         if (lane_.try_leave())
             return;
         unfinished = unfinished || extra_turns >= max_extra_turns || take_turn(false);
@@ -199,8 +159,8 @@ bool QueuePair::drain_backlog(Turn& turn)
         const rxe_datagram* datagram = backlog_.front();
         if (!datagram)
             return true;
-        Packet packet;
-        if (!failed(parse(*datagram, packet)) && !dispatch(turn, packet))
+        Train train;
+        if (!failed(parse(*datagram, train)) && dispatch(turn, train) == Intake::blocked)
             return false;
         backlog_.pop();
     }
@@ -208,95 +168,80 @@ bool QueuePair::drain_backlog(Turn& turn)
     return false;
 }
 
-Reason QueuePair::check_addressee(const Packet& packet) const
+Reason QueuePair::check_addressee(const Train& train) const
 {
-    const rxe_qp_state state = endpoint_.state();
+    const rxe_qp_state state = qp_.state();
     if (state < RXE_QPS_RTR || state == RXE_QPS_ERROR)
         return Reason::qp_not_ready;
 
-    const Operation operation = packet.layout().operation;
-    if (operation == Operation::hello) {
-        if (!endpoint_.reliable())
-            return Reason::wrong_transport;
-    } else if (operation == Operation::congestion) {
-        if (endpoint_.service == Service::ud)
-            return Reason::wrong_transport;
-    } else if (packet.service() != endpoint_.service ||
-               type_ == (is_response(operation) ? RXE_QP_XRC_RECEIVE : RXE_QP_XRC_SEND)) {
+    const Operation operation = train.layout().operation;
+    bool suits = train.service() == qp_.service;
+    if (train.opcode >= first_extension_opcode)
+        suits = qp_.reliable();
+    else if (operation == Operation::congestion)
+        suits = qp_.service != Service::ud;
+    // Each XRC QP has only one of the two halves.
+    const bool is_for_other_half = is_response(operation) ? type_ == RXE_QP_XRC_RECEIVE
+                                                          : is_request(operation) && type_ == RXE_QP_XRC_SEND;
+    if (!suits || is_for_other_half)
         return Reason::wrong_transport;
-    }
-    if (endpoint_.service == Service::ud)
+    if (qp_.service == Service::ud)
         return Reason::none;
 
-    const Network network(*packet.datagram);
-    const rxe_path& path = endpoint_.attributes.path;
+    const Network network(*train.datagram);
+    const rxe_path& path = qp_.attributes.path;
     const bool from_peer =
         network.source() == Gid(path.destination) && network.destination() == Gid(path.source);
     return from_peer ? Reason::none : Reason::wrong_peer;
 }
 
-// Returns false if the packet has to be offered again later.
-bool QueuePair::dispatch(Turn& turn, const Packet& packet)
+Intake QueuePair::dispatch(Turn& turn, Train& train)
 {
-    if (packet.opcode == hello_opcode) {
-        accept_hello(turn, packet);
-        return true;
+    if (const Reason reason = check_addressee(train); failed(reason)) {
+        // One end is always ready before the other, so a HELLO that comes too early is no fault.
+        if (train.opcode != hello_opcode || reason != Reason::qp_not_ready)
+            qp_.refuse(reason, train.packets);
+        train.pop(train.packets);
+        return Intake::taken;
     }
-    if (const Reason reason = check_addressee(packet); failed(reason)) {
-        endpoint_.refuse(reason);
-        return true;
+    if (qp_.state() == RXE_QPS_RTR && !established_ && qp_.service != Service::ud &&
+        is_request(train.layout().operation)) {
+        established_ = true;
+        qp_.raise(RXE_EVENT_ESTABLISHED);
     }
-    if (endpoint_.service == Service::ud)
-        return accept_datagram(endpoint_, receiver_, turn, packet);
-
-    const Operation operation = packet.layout().operation;
-    if (operation == Operation::congestion) {
-        endpoint_.count(RXE_COUNT_cnp_rcvd);
-        requester_.on_congestion();
-        responder_.replies().slow_down(turn.now);
-        return true;
-    }
-    if (Network(*packet.datagram).congestion_marked() && operation != Operation::acknowledge) {
-        endpoint_.count(RXE_COUNT_ecn_marked_pkts);
-        responder_.on_congestion_mark(turn);
-        if (is_response(operation)) // it is our window that paces READ responses
-            requester_.on_congestion();
-    }
-    if (is_response(operation))
-        return requester_.accept(turn, packet);
-
-    if (endpoint_.state() == RXE_QPS_RTR && !std::exchange(established_, true))
-        endpoint_.raise(RXE_EVENT_ESTABLISHED);
-    requester_.on_peer_request(packet);
-    return responder_.accept(turn, packet);
+    return with_service([&](auto& service) { return service.accept(turn, train); });
 }
 
 void QueuePair::flush_receives(Turn& turn)
 {
-    responder_.reset(responder_.expected());
-    if (endpoint_.kernel) {
+    if (qp_.kernel) {
         // A post that did not see the error state is over once we have had this lock.
         const Guard guard(post_lock_);
     }
-    const u32 flushed = receiver_.flush(turn);
-    if (receiver_.uses_srq() && type_ != RXE_QP_XRC_SEND && !std::exchange(reported_last_wqe_, true))
-        endpoint_.raise(RXE_EVENT_LAST_WQE);
+    const u32 flushed = receives_.flush(turn);
+    if (receives_.uses_srq() && type_ != RXE_QP_XRC_SEND && !reported_last_wqe_) {
+        reported_last_wqe_ = true;
+        qp_.raise(RXE_EVENT_LAST_WQE);
+    }
 
     // User space rings no doorbell for a receive, yet waits for it to be flushed.
-    const bool is_due = look_for_receives_at_ == never || turn.now >= look_for_receives_at_;
-    if (!endpoint_.kernel && receiver_.queue().exists() && (is_due || flushed != 0)) {
+    const bool is_due = poll_receives_at_ == never || turn.now >= poll_receives_at_;
+    if (!qp_.kernel && receives_.queue().exists() && (is_due || flushed != 0)) {
         if (flushed != 0)
-            looks_.stop();
-        look_for_receives_at_ =
-            turn.now + std::max(looks_.next_delay(turn.now, usual_look_interval), shortest_look_interval);
+            poll_backoff_.stop();
+        poll_receives_at_ = turn.now + std::max(poll_backoff_.next_delay(turn.now, usual_poll_interval),
+                                                shortest_poll_interval);
     }
 }
 
 Time QueuePair::rest_deadline(Time now)
 {
-    Time& last_burst_at = endpoint_.last_burst_at;
-    if (last_burst_at != 0 && now >= last_burst_at + rest_after)
-        last_burst_at = rxe_host_lane_rest(endpoint_.host) ? 0 : now;
+    Time& last_burst_at = qp_.last_burst_at;
+    if (last_burst_at != 0 && now >= last_burst_at + rest_after) {
+        last_burst_at = rxe_host_lane_is_sending(qp_.host) ? now : 0;
+        if (last_burst_at == 0)
+            rxe_host_lane_rest(qp_.host);
+    }
     return last_burst_at != 0 ? last_burst_at + rest_after : never;
 }
 
@@ -305,11 +250,11 @@ void QueuePair::arm_timer(Time now)
 {
     if (now >= timer_at_)
         timer_at_ = never;
-    const Time deadline = std::min({requester_.deadline(), responder_.deadline(), endpoint_.pager.deadline(),
-                                    look_for_receives_at_, rest_deadline(now)});
+    const Time deadline = std::min({with_service([](auto& service) { return service.deadline(); }),
+                                    qp_.pager.deadline(), poll_receives_at_, rest_deadline(now)});
     if (deadline < timer_at_) {
         timer_at_ = deadline;
-        rxe_host_lane_arm_timer(endpoint_.host, deadline);
+        rxe_host_lane_arm_timer(qp_.host, deadline);
     }
 }
 

@@ -32,13 +32,13 @@ Reason for_each_part(Segments segments, u32 offset, u32 size, Visit visit)
 [[gnu::noinline]] Reason Lease::hold_anew(Key key, const Accessor& who, Rights wanted)
 {
     release();
-    Ref<Grant> grant = keys_.find(key.index());
-    if (!grant)
+    Ref<MemoryKey> mkey = keys_.find(key.index());
+    if (!mkey)
         return Reason::unknown_key;
-    if (const Reason reason = grant->admit(key, who, wanted); failed(reason))
+    if (const Reason reason = mkey->admit(key, who, wanted); failed(reason))
         return reason;
-    memory_ = &grant->memory();
-    grant_ = std::move(grant);
+    memory_ = &mkey->memory();
+    mkey_ = std::move(mkey);
     key_ = key;
     wanted_ = wanted;
     domain_ = who.domain;
@@ -49,14 +49,14 @@ Result<Range> Lease::extent_of(Key key, const Accessor& who, Rights wanted)
 {
     if (const Reason reason = hold(key, who, wanted); failed(reason))
         return reason;
-    return grant_->extent();
+    return mkey_->extent();
 }
 
 void Lease::release()
 {
     if (std::exchange(holds_pages_, false))
         rxe_host_pages_release(memory_->odp);
-    grant_.reset();
+    mkey_.reset();
 }
 
 [[gnu::noinline]] Result<u8*> Lease::resident_page()
@@ -67,12 +67,12 @@ void Lease::release()
     const bool write = wanted_.any_of(right::local_write | right::any_remote_change);
     if (void* page = rxe_host_page(memory_->odp, position_, write))
         return static_cast<u8*>(page);
-    return pager_.miss({memory_->odp, position_, write}, std::min(ahead_, left_in_grant()));
+    return pager_.miss({memory_->odp, position_, write}, std::min(ahead_, left_in_key()));
 }
 
 Result<Bytes> Lease::next(u32 limit)
 {
-    RXE_ASSERT(grant_ && limit != 0 && limit <= std::min(ahead_, left_in_grant()));
+    RXE_ASSERT(mkey_ && limit != 0 && limit <= std::min(ahead_, left_in_key()));
     u8* start = nullptr;
     u64 size = limit;
     if (memory_->kind == RXE_MEMORY_PAGES || memory_->kind == RXE_MEMORY_ON_DEMAND) {

@@ -1,19 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // The only way to registered memory: a checked range, and a cursor that moves through it.
 //
-// A lease keeps its grant from one packet to the next, so a burst pays for one lookup, but every acquire()
-// checks that the key is still valid. It must be released before the host's network stack is entered.
+// A lease keeps its memory key from one packet to the next, so a burst pays for one lookup, but every
+// acquire() checks that the key is still valid. It must be released before the host's network stack is
+// entered.
 #pragma once
 
 #include "base/simd.hpp"
-#include "memory/grant.hpp"
+#include "memory/memory_key.hpp"
 #include "memory/pager.hpp"
 
 namespace rxe {
 
 class Lease : Immovable {
 public:
-    Lease(const Table<Grant>& keys, Pager& pager, Simd& simd) : keys_(keys), pager_(pager), simd_(simd) {}
+    Lease(const Table<MemoryKey>& keys, Pager& pager, Simd& simd) : keys_(keys), pager_(pager), simd_(simd) {}
     ~Lease() { release(); }
 
     // Checks an access, and puts the cursor at the start of `range`.
@@ -21,8 +22,8 @@ public:
     {
         if (const Reason reason = hold(key, who, wanted); failed(reason))
             return reason;
-        if (!grant_->extent().contains(range))
-            return grant_->out_of_bounds();
+        if (!mkey_->extent().contains(range))
+            return mkey_->out_of_bounds();
         position_ = memory_->offset + (range.start - memory_->iova);
         ahead_ = range.length;
         return Reason::none;
@@ -34,7 +35,7 @@ public:
     void release();
 
     // How many more bytes at the cursor the same access covers: the rest of the range, or of the segment.
-    u64 room() const { return grant_ && grant_->is_valid() ? std::min(ahead_, left_in_grant()) : 0; }
+    u64 room() const { return mkey_ && mkey_->is_valid() ? std::min(ahead_, left_in_key()) : 0; }
 
     // These move the cursor, and stay within room().
     Reason read(Bytes into);
@@ -49,18 +50,18 @@ public:
 private:
     Reason hold(Key key, const Accessor& who, Rights wanted)
     {
-        const bool same = grant_ && key == key_ && wanted == wanted_ && who.domain == domain_;
-        return same && grant_->is_valid() ? Reason::none : hold_anew(key, who, wanted);
+        const bool same = mkey_ && key == key_ && wanted == wanted_ && who.domain == domain_;
+        return same && mkey_->is_valid() ? Reason::none : hold_anew(key, who, wanted);
     }
     Reason hold_anew(Key key, const Accessor& who, Rights wanted);
     Result<u8*> resident_page();
-    u64 left_in_grant() const { return memory_->length - (position_ - memory_->offset); }
+    u64 left_in_key() const { return memory_->length - (position_ - memory_->offset); }
 
-    const Table<Grant>& keys_;
+    const Table<MemoryKey>& keys_;
     Pager& pager_;
     Simd& simd_;
 
-    Ref<Grant> grant_;
+    Ref<MemoryKey> mkey_;
     const rxe_memory* memory_ = nullptr;
     Key key_;
     Rights wanted_;

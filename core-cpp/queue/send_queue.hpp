@@ -18,12 +18,12 @@ struct SendWqe {
     bool is_inline;
     Reason defect; // why it cannot be carried out
 
-    // The requester's numbering of its packets, once it has begun.
-    u64 first_packet;
+    // Set when it starts.
+    PacketNumber first_packet;
     u32 packets;
 
     bool has(rxe_wr_flag flag) const { return (request.flags & flag) != 0; }
-    u64 end_packet() const { return first_packet + packets; }
+    PacketNumber end_packet() const { return first_packet + packets; }
     Segments segments() const { return {reinterpret_cast<const rxe_segment*>(this + 1), segment_count}; }
     const u8* inline_bytes() const { return reinterpret_cast<const u8*>(this + 1); }
 

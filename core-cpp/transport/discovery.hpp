@@ -2,7 +2,7 @@
 // Finds out whether the peer is one of ours, and whether the path carries the offloaded form of packets.
 //
 // It does no I/O and reads no clock. It also has no timer: it tries again when the QP runs anyway, so an idle
-// connection stays silent. docs/wire.md specifies the exchange.
+// connection falls silent within seconds. docs/wire.md specifies the exchange.
 #pragma once
 
 #include "wire/hello.hpp"

@@ -2,130 +2,171 @@
 #include "transport/receiver.hpp"
 
 namespace rxe {
+namespace {
 
-Ref<SharedReceiveQueue> find_xrc_srq(const Endpoint& endpoint, u32 number)
+// A NAK must come well before the requester's own timeout, which is 16.8 ms or more in practice.
+constexpr Time longest_nak_delay = 8 * millisecond;
+// The usual requester has given up by then. One that has not sends the requests again.
+constexpr Time longest_hold = 2000 * millisecond;
+
+} // namespace
+
+void Receiver::reset(Psn expected)
 {
-    Ref<SharedReceiveQueue> srq = endpoint.device.srqs.find(number);
-    if (srq && srq->xrc_domain() != endpoint.accessor.domain)
-        srq.reset();
-    return srq;
+    early_.clear();
+    expected_ = expected;
+    msn_ = 0;
+    last_naked_.reset();
+    nak_owed_.reset();
+    gap_ = Gap::none;
+    ack_owed_ = false;
+    timers_.stop(Timer::nak);
+    timers_.stop(Timer::release);
 }
 
-Receiver::Receiver(Endpoint& endpoint, const rxe_qp_config& config)
-    : endpoint_(endpoint), queue_(config.receive, config.receive_ring),
-      srq_(static_cast<SharedReceiveQueue*>(config.srq)),
-      cq_(endpoint.service != Service::xrc ? static_cast<CompletionQueue*>(config.receive_cq) : nullptr)
+void Receiver::on_executed(const Train& train, u32 packets, Time now)
 {
+    ack_owed_ = ack_owed_ || train.ack_request || (packets != 1 && train.any_asks_for_ack(packets));
+    msn_ += train.layout().has(trait::last) ? 1 : 0;
+    advance(packets, now);
 }
 
-// An XRC request may name any SRQ of the domain.
-bool Receiver::allocate()
+void Receiver::on_executed_with_response(u32 psns, Time now)
 {
-    const u32 own = srq_ ? srq_->max_segments() : queue_.max_segments();
-    return wqe_.storage.allocate(endpoint_.service == Service::xrc ? RXE_MAX_SEGMENTS : own);
+    ++msn_;
+    advance(psns, now);
+    ack_owed_ = selective_ && holds_requests();
 }
 
-void Receiver::reset()
+void Receiver::advance(u32 psns, Time now)
 {
-    queue_.discard();
-    claimed_ = false;
+    expected_ = expected_ + psns;
+    if (gap_ != Gap::none || holds_requests())
+        close_gap(now);
 }
 
-Reason Receiver::claim(Turn& turn, u32 needed)
+void Receiver::close_gap(Time now)
 {
-    SharedReceiveQueue* srq = srq_for(turn);
-    const u32 xrc_srq = turn.xrc_srq ? srq->number() : 0;
-    if (!claimed_) {
-        if (const Result<u32> left = srq ? srq->take(wqe_, needed) : queue_.take(wqe_, needed); !left)
-            return left.reason();
-        claimed_ = true;
-        claimed_xrc_srq_ = xrc_srq;
-    }
-    return claimed_xrc_srq_ == xrc_srq ? wqe_.defect : Reason::no_such_srq;
-}
+    const Gap closed = gap_;
+    ack_owed_ = ack_owed_ || selective_ || nak_owed_ ||
+                (closed >= Gap::reported && in_tree_.needs_ack_between_naks());
+    nak_owed_.reset();
+    const bool is_next_held = next_held() != nullptr;
+    timers_.set(Timer::release, holds_requests() ? now + longest_hold : never);
 
-Reason Receiver::place(Turn& turn, u32 offset, ConstBytes bytes)
-{
-    if (u64{offset} + bytes.size() > wqe_.capacity)
-        return Reason::receive_too_small;
-    const SharedReceiveQueue* srq = srq_for(turn);
-    const Accessor owner{srq ? srq->domain() : endpoint_.accessor.domain, endpoint_.accessor.qp};
-    return turn.lease.scatter(wqe_.segments(), owner, offset, bytes);
-}
-
-rxe_wc_status Receiver::status_for(Reason reason)
-{
-    switch (reason) {
-    case Reason::receive_too_small:
-        return RXE_WC_LOCAL_LENGTH;
-    case Reason::wqe_segments:
-        return RXE_WC_LOCAL_QP_OPERATION;
-    default:
-        return RXE_WC_LOCAL_PROTECTION;
+    // After a NAK the next gap is about to be filled as well. Only a new packet behind it shows otherwise.
+    if (holds_requests() && closed == Gap::open) {
+        timers_.set(Timer::nak, is_next_held || selective_ ? never : now + reorder_window_.size());
+    } else {
+        gap_ = Gap::none;
+        timers_.stop(Timer::nak);
     }
 }
 
-Completion& Receiver::next_completion(Turn& turn)
+void Receiver::open_gap(Time now)
 {
-    RXE_ASSERT(claimed_);
-    claimed_ = false;
-    Completion& completion = turn.received.add();
-    completion.id = wqe_.id;
-    completion.opcode = RXE_WC_RECEIVE;
-    return completion;
+    gap_ = gap_ == Gap::none ? Gap::open : gap_;
+    // A SACK that names nothing would not tell of the gap.
+    const bool needs_nak = gap_ == Gap::open && !(selective_ && holds_requests());
+    if (needs_nak && !timers_.is_running(Timer::nak))
+        timers_.set(Timer::nak, now + reorder_window_.size());
+    if (holds_requests() && !timers_.is_running(Timer::release))
+        timers_.set(Timer::release, now + longest_hold);
 }
 
-Completion& Receiver::complete(Turn& turn, const Packet& last, u32 length)
+Reason Receiver::on_early(const Train& train, u32 psns, Time now, Simd& simd)
 {
-    const Layout layout = last.layout();
-    Completion& completion = next_completion(turn);
-    completion.length = length;
-    completion.solicited = last.solicited;
-    completion.source = endpoint_.peer();
-    if (layout.operation == Operation::write)
-        completion.opcode = RXE_WC_RECEIVE_WRITE_IMM;
-    if (layout.has(trait::immediate | trait::ieth)) {
-        completion.immediate = last.immediate;
-        completion.flags = layout.has(trait::ieth) ? RXE_WC_WITH_INV : RXE_WC_WITH_IMM;
+    if (gap_ == Gap::refused)
+        return Reason::none;
+    using Outcome = ReorderBuffer::Outcome;
+    const Outcome outcome = early_.hold(*train.datagram, {train.psn, psns}, expected_, simd);
+    if (selective_ && holds_requests()) {
+        counts_.duplicates += outcome == Outcome::duplicate ? 1 : 0;
+        ack_owed_ = ack_owed_ || train.ack_request || outcome == Outcome::held_behind_new_gap;
     }
-    endpoint_.count(RXE_COUNT_rdma_recvs);
-    return completion;
+    open_gap(now);
+    return outcome == Outcome::no_room ? Reason::reorder_buffer_full : Reason::none;
 }
 
-void Receiver::complete_in_error(Turn& turn, rxe_wc_status status, Reason reason)
+void Receiver::on_dropped(Time now)
 {
-    Completion& completion = next_completion(turn);
-    completion.status = status;
-    completion.reason = reason;
+    early_.clear();
+    gap_ = Gap::none;
+    open_gap(now);
 }
 
-void Receiver::publish(Turn& turn)
+void Receiver::on_duplicate(ReorderBuffer::Run psns, bool has_response, Time now)
 {
-    const std::span<const Completion> completions = turn.received.take();
-    if (completions.empty())
+    if (last_naked_ && last_naked_->since(psns.first) < psns.packets) {
+        last_naked_.reset();
+        reorder_window_.on_needless_repeat(now, longest_nak_delay);
+    }
+    if (has_response)
         return;
-    // An XRC receive completes on its SRQ's CQ, and is gone if that SRQ is.
-    if (endpoint_.service == Service::xrc && (!turn.xrc_srq || turn.xrc_srq->number() != claimed_xrc_srq_))
-        turn.xrc_srq = find_xrc_srq(endpoint_, claimed_xrc_srq_);
-    if (CompletionQueue* cq = turn.xrc_srq ? turn.xrc_srq->cq() : cq_)
-        endpoint_.complete(*cq, completions);
+    counts_.duplicates += selective_ ? psns.packets : 0;
+    ack_owed_ = true;
 }
 
-// The receives of an SRQ stay there for the other QPs, but for the one in hand.
-u32 Receiver::flush(Turn& turn)
+void Receiver::refuse(Syndrome syndrome)
 {
-    u32 count = 0;
-    for (; count < Turn::max_wqes; ++count) {
-        if (turn.received.full())
-            publish(turn);
-        claimed_ = claimed_ || (queue_.exists() && queue_.take(wqe_));
-        if (!claimed_)
-            break;
-        complete_in_error(turn, RXE_WC_FLUSHED, Reason::none);
+    early_.clear();
+    gap_ = Gap::refused;
+    nak_owed_ = syndrome;
+    ack_owed_ = false;
+    timers_.stop(Timer::nak);
+    timers_.stop(Timer::release);
+}
+
+void Receiver::refuse(Syndrome syndrome, Psn psn)
+{
+    expected_ = psn;
+    refuse(syndrome);
+}
+
+void Receiver::on_timers(Time now)
+{
+    if (timers_.take_expiry(Timer::release, now)) {
+        early_.clear();
+        gap_ = Gap::none;
     }
-    publish(turn);
-    turn.unfinished |= count == Turn::max_wqes;
-    return count;
+    if (timers_.take_expiry(Timer::nak, now) && !next_held()) {
+        gap_ = Gap::reported;
+        nak_owed_ = Syndrome(Syndrome::Nak::sequence);
+        last_naked_ = expected_;
+        reorder_window_.on_loss();
+    }
+}
+
+Receiver::Acknowledgement Receiver::acknowledgement()
+{
+    const bool ack_goes_first = ack_owed_ && gap_ == Gap::reported && in_tree_.needs_ack_between_naks();
+    if (nak_owed_ && !ack_goes_first)
+        return {nak_owed_, expected_, msn_};
+    next_held();
+    if (selective_ && (holds_requests() || counts_ != reported_counts_))
+        return {std::nullopt, expected_, msn_};
+    return {Syndrome(), expected_.previous(), msn_};
+}
+
+ConstBytes Receiver::write_sack(Bytes room) const
+{
+    const Bytes payload = room.first(Sack::size_for(early_.runs()));
+    Sack::write(payload, counts_);
+    for (u32 index = 0; index != early_.runs(); ++index) {
+        const ReorderBuffer::Run run = early_.run(index);
+        Sack::write(payload, index,
+                    {static_cast<u16>(run.first.since(expected_)), static_cast<u16>(run.packets)});
+    }
+    return payload;
+}
+
+void Receiver::on_acknowledgement_sent(const Acknowledgement& sent)
+{
+    ack_owed_ = false;
+    if (!sent.syndrome)
+        reported_counts_ = counts_;
+    else if (sent.syndrome->kind() != Syndrome::Kind::ack)
+        nak_owed_.reset();
 }
 
 } // namespace rxe

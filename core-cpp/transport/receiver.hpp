@@ -1,62 +1,98 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The receives of a QP: which one is being filled, and the completions of those that are full.
+// The order of a connection's incoming requests, and the acknowledgements that they are owed.
 //
-// Completions wait in the turn, so that the ACK can leave first. Otherwise the program's reply could overtake
-// it, and the peer would see that reply before its own send completes.
+// An early request waits in the reorder buffer. One of our peers hears of it in a SACK, and decides for
+// itself what is lost. Any other gets one NAK for the gap, once that has lasted longer than the path
+// reorders.
 #pragma once
 
-#include "transport/endpoint.hpp"
-#include "wire/packet.hpp"
+#include "transport/in_tree_peer.hpp"
+#include "transport/reorder_buffer.hpp"
+#include "transport/reorder_window.hpp"
+#include "transport/timers.hpp"
 
 namespace rxe {
 
-// Finds the SRQ that an XRC request names, which must be in the QP's XRC domain.
-Ref<SharedReceiveQueue> find_xrc_srq(const Endpoint& endpoint, u32 number);
-
 class Receiver : Immovable {
 public:
-    Receiver(Endpoint& endpoint, const rxe_qp_config& config);
+    enum class Order : u8 { expected, early, duplicate };
 
-    [[nodiscard]] bool allocate();
+    // What to send next. With no syndrome, it is a SACK.
+    struct Acknowledgement {
+        std::optional<Syndrome> syndrome;
+        Psn psn;
+        u32 msn;
+    };
 
-    ReceiveQueue& queue() { return queue_; }
-    CompletionQueue* cq() const { return cq_; }
-    bool uses_srq() const { return srq_ != nullptr || endpoint_.service == Service::xrc; }
-    void reset();
-
-    // Whether publish() has to come before this request.
-    static bool must_publish_before(const Turn& turn, const Packet& request)
+    Receiver(Timers& timers, const ReorderBudget& budget, const InTreePeer& in_tree)
+        : timers_(timers), in_tree_(in_tree), early_(budget)
     {
-        return turn.received.full() || (turn.xrc_srq && turn.xrc_srq->number() != request.xrc_srq);
     }
 
-    // Takes the next receive, unless one is in hand already or it holds fewer than `needed` bytes.
-    Reason claim(Turn& turn, u32 needed = 0);
-    // These need a claimed receive.
-    Reason place(Turn& turn, u32 offset, ConstBytes bytes);
-    // Fills in what the last packet of a message says. The caller may add to it until the next publish().
-    Completion& complete(Turn& turn, const Packet& last, u32 length);
-    void complete_in_error(Turn& turn, rxe_wc_status status, Reason reason);
-    // The status for a receive that place() or claim() refused.
-    static rxe_wc_status status_for(Reason reason);
+    void reset(Psn expected);
+    void enable_selective_repeat() { selective_ = true; }
 
-    bool has_claim() const { return claimed_; }
-    void publish(Turn& turn);
-    // Returns how many receives it flushed.
-    u32 flush(Turn& turn);
+    bool is_selective() const { return selective_; }
+    Psn expected() const { return expected_; }
+    u32 msn() const { return msn_; }
+    Order order_of(Psn psn) const
+    {
+        if (psn == expected_)
+            return Order::expected;
+        return psn.precedes(expected_) ? Order::duplicate : Order::early;
+    }
+
+    // The next `packets` of a SEND or a WRITE have been executed.
+    void on_executed(const Train& train, u32 packets, Time now);
+    // The next request has been executed, and takes `psns`. Its response acknowledges all before it.
+    void on_executed_with_response(u32 psns, Time now);
+    // The train's first packet, which takes `psns`.
+    Reason on_early(const Train& train, u32 psns, Time now, Simd& simd);
+    void on_duplicate(ReorderBuffer::Run psns, bool has_response, Time now);
+    // The next request could not be executed for lack of memory, and is as good as lost.
+    void on_dropped(Time now);
+    void on_marks(u32 packets) { counts_.marked += selective_ ? packets : 0; }
+    // The next request has been refused, with an RNR NAK or a fatal one.
+    void refuse(Syndrome syndrome);
+    // So has an earlier one, whose response cannot be built.
+    void refuse(Syndrome syndrome, Psn psn);
+    void on_timers(Time now);
+
+    // The early request whose turn has come, or null. It stays here until it has been executed.
+    const rxe_datagram* next_held() { return early_.empty() ? nullptr : early_.advance_to(expected_); }
+    bool holds_requests() const { return !early_.empty(); }
+
+    bool owes_acknowledgement() const { return ack_owed_ || nak_owed_; }
+    Acknowledgement acknowledgement();
+    // Returns the part of `room` that it has filled.
+    ConstBytes write_sack(Bytes room) const;
+    void on_acknowledgement_sent(const Acknowledgement& sent);
 
 private:
-    SharedReceiveQueue* srq_for(const Turn& turn) const { return turn.xrc_srq ? &*turn.xrc_srq : srq_; }
-    Completion& next_completion(Turn& turn);
+    enum class Gap : u8 {
+        none,
+        open,     // later requests have come
+        reported, // by a NAK, so the peer is sending everything again (IBA 9.7.5.1.2)
+        refused,  // the expected request drew an RNR NAK, so those behind it are of no use
+    };
 
-    Endpoint& endpoint_;
-    ReceiveQueue queue_;
-    SharedReceiveQueue* const srq_;
-    CompletionQueue* const cq_;
+    void advance(u32 psns, Time now);
+    void close_gap(Time now);
+    void open_gap(Time now);
 
-    bool claimed_ = false;
-    u32 claimed_xrc_srq_ = 0;
-    ReceiveWqe wqe_;
+    Timers& timers_;
+    const InTreePeer& in_tree_;
+    ReorderBuffer early_;
+    ReorderWindow reorder_window_;
+    Psn expected_;
+    u32 msn_ = 0;
+    std::optional<Psn> last_naked_;
+    Sack::Counts counts_;
+    Sack::Counts reported_counts_;
+    std::optional<Syndrome> nak_owed_;
+    Gap gap_ = Gap::none;
+    bool ack_owed_ = false;
+    bool selective_ = false;
 };
 
 } // namespace rxe

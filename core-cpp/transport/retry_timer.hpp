@@ -1,95 +1,70 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// When to retransmit, and when to give up.
+// When to probe a silent peer, and when to give up.
 //
-// The two are separate. Retransmissions follow the measured round trip, and are free. The QP's timeout and
-// retry count set how long it bears no progress: retry_count + 1 waits, each twice the nominal timeout, as on
-// common hardware. IBA 9.7.6.1.3 allows one to four times. A stall of this host uses up one wait at most.
+// The two are separate. Probes follow the measured round trip, and are free. The QP's timeout and retry count
+// set how long it bears no progress: retry_count + 1 waits, each twice the nominal timeout, as on common
+// hardware. IBA 9.7.6.1.3 allows one to four times. A stall of this host uses up one wait at most.
 #pragma once
 
-#include "transport/round_trip.hpp"
+#include "transport/timers.hpp"
 
 namespace rxe {
 
 class RetryTimer {
 public:
-    enum class Expiry : u8 { none, retransmit, retry, give_up };
+    enum class Expiry : u8 { none, probe, retry, give_up };
 
-    explicit RetryTimer(const rxe_qp_attributes& attributes) : attributes_(&attributes) {}
+    struct Patience {
+        Time round_trip; // the longest that is likely, or 0 if none has been measured
+        Time pacing; // probes must be no more frequent than packets, or a crowd's alone would fill the link
+    };
 
-    bool running() const { return running_; }
-    Time deadline() const
+    RetryTimer(const rxe_qp_attributes& attributes, Timers& timers) : attributes_(attributes), timers_(timers)
     {
-        return running_ && suspended_at_ == 0 ? std::min(retransmit_at_, wait_ends_at_) : never;
     }
+
+    bool has_expired() const { return backoff_ != 0; }
+    bool has_expired_once() const { return backoff_ == 1; }
+    // After so many probes the cause is hardly a lost packet.
     bool silence_has_lasted() const { return backoff_ >= 4; }
-
-    void note_loss() { lossy_ = true; }
-    void stop() { running_ = false; }
-    void restart(Time now, const RoundTrip& round_trip)
+    Time nominal_timeout() const
     {
-        running_ = true;
-        suspended_at_ = 0;
-        backoff_ = 0;
-        retries_ = 0;
-        begin_wait(now);
-        schedule_retransmission(now, round_trip);
+        return Time{4096} << std::max<u32>(attributes_.timeout, RXE_MIN_ACK_TIMEOUT);
     }
 
-    // Time stands still for the timer while this host is the cause of the silence.
-    void suspend(Time now) { suspended_at_ = suspended_at_ != 0 ? suspended_at_ : now; }
-    void resume(Time now)
-    {
-        if (suspended_at_ == 0)
-            return;
-        for (Time* deadline : {&retransmit_at_, &wait_ends_at_})
-            *deadline += *deadline != never ? now - suspended_at_ : 0;
-        suspended_at_ = 0;
-    }
-    void postpone_retransmission(Time until) { retransmit_at_ = std::max(retransmit_at_, until); }
+    void on_sent(Time now, Patience patience);
+    void on_progress(Time now, Patience patience);
+    Expiry expire(Time now, Patience patience);
+    void stop();
 
-    Expiry expire(Time now, const RoundTrip& round_trip)
-    {
-        if (now < deadline())
-            return Expiry::none;
-        backoff_ = std::min<u8>(backoff_ + 1, max_backoff);
-        schedule_retransmission(now, round_trip);
-        if (now < wait_ends_at_)
-            return Expiry::retransmit;
-        begin_wait(now);
-        return retries_++ < attributes_->retry_count ? Expiry::retry : Expiry::give_up;
-    }
+    void on_measured() { last_silence_ = 0; }
+    void on_loss() { lossy_ = true; }
+    void postpone_probe(Time until);
+
+    // Time stands still while this host is the cause of the silence.
+    void suspend(Time now);
+    void resume(Time now, Patience patience);
 
 private:
-    static constexpr u8 max_backoff = 16;
-    static constexpr Time longest_interval = 1000 * millisecond;
-    static constexpr Time unmeasured_interval = 50 * millisecond;
-    // Until a path has lost a packet, a late answer is more likely a busy peer.
-    static constexpr Time shortest_interval = 10 * millisecond;
-    static constexpr Time shortest_lossy_interval = 500 * microsecond;
+    enum class State : u8 { stopped, running, suspended };
 
-    // A timeout of 0 never runs out.
-    bool endless() const { return attributes_->timeout == 0; }
-    Time nominal() const { return Time{4096} << std::max<u32>(attributes_->timeout, RXE_MIN_ACK_TIMEOUT); }
+    Time first_interval(Patience patience) const;
+    Time probe_interval(Patience patience) const;
+    void begin_wait(Time now);
+    void schedule_probe(Time now, Patience patience);
 
-    void begin_wait(Time now) { wait_ends_at_ = endless() ? never : now + 2 * nominal(); }
-
-    void schedule_retransmission(Time now, const RoundTrip& round_trip)
-    {
-        const Time measured = round_trip.smoothed() != 0 ? round_trip.likely_longest() : unmeasured_interval;
-        const Time first = std::max(measured, lossy_ ? shortest_lossy_interval : shortest_interval);
-        const Time longest = endless() ? longest_interval : std::min(nominal(), longest_interval);
-        const u32 doublings = std::max<u32>(backoff_, round_trip.doublings());
-        const Time interval = std::max(first, std::min(first << doublings, longest));
-        retransmit_at_ = attributes_->retry_count != 0 ? now + interval : never;
-    }
-
-    const rxe_qp_attributes* attributes_;
-    Time retransmit_at_ = never;
-    Time wait_ends_at_ = never;
-    Time suspended_at_ = 0;
+    const rxe_qp_attributes& attributes_;
+    Timers& timers_;
+    Time last_sent_at_ = 0;
+    Time silent_since_ = 0;
+    // The latest that ended in an answer after probes. The probes may have been needless, and as they spoil
+    // every measurement, the next ones wait longer than this until there is one (Karn's algorithm).
+    Time last_silence_ = 0;
+    Time rest_of_wait_ = 0; // while suspended
+    State state_ = State::stopped;
     u8 backoff_ = 0;
     u8 retries_ = 0;
-    bool running_ = false;
+    bool has_answered_ = false; // a probe
     bool lossy_ = false;
 };
 

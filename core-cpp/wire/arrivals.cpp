@@ -6,7 +6,7 @@ namespace rxe {
 Arrivals::Arrivals(std::span<const rxe_datagram> datagrams, Simd& simd, const Reporter& report)
     : next_(datagrams.data()), end_(next_ + datagrams.size()), simd_(simd), report_(report)
 {
-    skip_unsound();
+    pop();
 }
 
 Arrivals::~Arrivals()
@@ -32,34 +32,43 @@ bool Arrivals::icrc_matches(const rxe_datagram& datagram)
            (datagram.segment != 0 && icrc_.compute(simd_, packet, network.burst_id()) == received);
 }
 
-void Arrivals::account_for_front()
+void Arrivals::account_for_train()
 {
-    ++packets_;
-    bytes_ += next_->size;
-    if (tracing())
-        rxe_host_trace_packet(report_.host(), false, to_u32(packet_.destination), packet_.opcode,
-                              packet_.psn.value(), packet_.payload.size());
+    packets_ += train_.packets;
+    bytes_ += train_.packets * train_.datagram->size;
+    for (u32 index = 0; tracing() && index != train_.packets; ++index)
+        rxe_host_trace_packet(report_.host(), false, to_u32(train_.destination), train_.opcode,
+                              (train_.psn + index).value(), train_.payload.size());
 }
 
-[[gnu::flatten]] void Arrivals::take_next()
+[[gnu::flatten, gnu::noinline]] void Arrivals::extend_train()
 {
-    is_successor_ = Network(*next_).same_flow_as(Network(next_[-1])) && parse_successor(*next_, packet_) &&
-                    icrc_matches(*next_);
-    if (is_successor_)
-        account_for_front();
-    else
-        skip_unsound();
+    // A train's bytes are read twice, for the ICRCs and for the copy, so they should fit the first-level
+    // cache.
+    constexpr u32 max_train_bytes = 32 * 1024;
+    const Network first(*train_.datagram);
+    const rxe_datagram* end = next_ + std::min<u64>(end_ - next_, max_train_bytes / train_.datagram->size);
+    for (; next_ != end; ++next_, ++train_.packets)
+        if (!train_.is_continued_by(*next_) || !Network(*next_).same_flow_as(first) || !icrc_matches(*next_))
+            return;
 }
 
-[[gnu::noinline]] void Arrivals::skip_unsound()
+void Arrivals::pop()
 {
-    for (; !empty(); ++next_) {
-        Reason reason = parse(*next_, packet_);
-        if (!failed(reason) && !icrc_matches(*next_))
+    train_.packets = 0;
+    while (next_ != end_) {
+        const rxe_datagram& datagram = *next_++;
+        Reason reason = parse(datagram, train_);
+        if (!failed(reason) && !icrc_matches(datagram))
             reason = Reason::bad_icrc;
-        if (!failed(reason))
-            return account_for_front();
-        report_.refuse(reason);
+        if (failed(reason)) {
+            train_.packets = 0;
+            report_.refuse(reason);
+            continue;
+        }
+        if (train_.layout().traits == trait::payload) // from the middle of a message, with a BTH alone
+            extend_train();
+        return account_for_train();
     }
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The sound packets among received datagrams, in order. The others are counted and skipped.
+// Turns received datagrams into trains of sound packets, in order. The others are counted and skipped.
 #pragma once
 
 #include "base/report.hpp"
@@ -13,29 +13,21 @@ public:
     Arrivals(std::span<const rxe_datagram> datagrams, Simd& simd, const Reporter& report);
     ~Arrivals();
 
-    bool empty() const { return next_ == end_; }
-    const Packet& front() const { return packet_; }
-    // Whether front() is the successor of the packet before it, from the same sender. See parse_successor().
-    bool front_is_successor() const { return is_successor_; }
-    void pop()
-    {
-        is_successor_ = false;
-        if (++next_ != end_)
-            take_next();
-    }
+    bool empty() const { return train_.empty(); }
+    // The caller may take packets off it.
+    Train& front() { return train_; }
+    void pop();
 
 private:
-    void take_next();
-    void skip_unsound();
-    void account_for_front();
+    void extend_train();
+    void account_for_train();
     bool icrc_matches(const rxe_datagram& datagram);
 
-    const rxe_datagram* next_;
+    const rxe_datagram* next_; // the first that is in no train yet
     const rxe_datagram* end_;
     Simd& simd_;
     const Reporter& report_;
-    Packet packet_;
-    bool is_successor_ = false;
+    Train train_;
     Icrc icrc_;
     const u8* icrc_headers_ = nullptr;
     u32 packets_ = 0;

@@ -9,11 +9,13 @@
 namespace rxe {
 
 enum class Feature : u16 {
-    offload = 1 << 0,    // accepts packets of the offloaded form
-    congestion = 1 << 1, // tells the sender of ECN marks
+    offload = 1 << 0,          // accepts packets of the offloaded form
+    congestion = 1 << 1,       // tells the sender of ECN marks
+    selective_repeat = 1 << 2, // sends and accepts SACKs, and serves any part of a READ again
 };
 
-constexpr u16 our_features = static_cast<u16>(Feature::offload) | static_cast<u16>(Feature::congestion);
+constexpr u16 our_features = static_cast<u16>(Feature::offload) | static_cast<u16>(Feature::congestion) |
+                             static_cast<u16>(Feature::selective_repeat);
 
 struct Hello {
     enum class Kind : u8 { offer, reply, probe_first, probe_last, confirm, withdraw };

@@ -54,6 +54,7 @@ constexpr u8 cnp_opcode = 0x81;
 // peer drop them before it looks further. docs/wire.md specifies them.
 constexpr u8 first_extension_opcode = 0xc0;
 constexpr u8 hello_opcode = 0xc0;
+constexpr u8 sack_opcode = 0xc1;
 constexpr u32 extension_version = 1;
 
 // The codes of one kind of message, by a packet's place in it.
@@ -84,7 +85,13 @@ enum class Operation : u8 {
     read_response,
     acknowledge,
     atomic_acknowledge,
+    selective_acknowledge,
 };
+
+constexpr bool is_request(Operation operation)
+{
+    return operation >= Operation::send && operation < Operation::read_response;
+}
 
 constexpr bool is_response(Operation operation)
 {
@@ -180,6 +187,7 @@ constexpr std::array<Layout, 256> build()
     }
     table[cnp_opcode] = layout_for(Operation::congestion, payload | only);
     table[hello_opcode] = layout_for(Operation::hello, payload | only);
+    table[sack_opcode] = layout_for(Operation::selective_acknowledge, payload | only);
     return table;
 }
 

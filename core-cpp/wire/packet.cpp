@@ -20,6 +20,11 @@ constexpr u32 version_for(u8 opcode)
     return opcode >= first_extension_opcode ? extension_version : 0;
 }
 
+bool asks_for_ack(const rxe_datagram& datagram)
+{
+    return (u32{datagram.data[8]} << 24 & ack_request_bit) != 0;
+}
+
 class Reader {
 public:
     explicit Reader(const u8* at) : at_(at) {}
@@ -108,7 +113,7 @@ void build_extensions(Writer out, Layout layout, const Headers& headers)
 
 } // namespace
 
-Reason parse(const rxe_datagram& datagram, Packet& packet)
+Reason parse(const rxe_datagram& datagram, Train& train)
 {
     const u32 size = datagram.size;
     if (size < bth_size + icrc_size || size % 4 != 0)
@@ -128,38 +133,42 @@ Reason parse(const rxe_datagram& datagram, Packet& packet)
     if ((first_word & partition_mask) != (default_pkey & partition_mask))
         return Reason::wrong_pkey;
 
-    packet.opcode = first_word >> 24;
-    packet.solicited = (first_word & solicited_bit) != 0;
-    packet.destination = Qpn{in.word() & mask24};
+    train.opcode = first_word >> 24;
+    train.solicited = (first_word & solicited_bit) != 0;
+    train.migrated = (first_word & migrated_bit) != 0;
+    train.destination = Qpn{in.word() & mask24};
     const u32 third_word = in.word();
-    packet.ack_request = (third_word & ack_request_bit) != 0;
-    packet.psn = Psn(third_word);
+    train.ack_request = (third_word & ack_request_bit) != 0;
+    train.psn = Psn(third_word);
     if (layout.header_size != bth_size)
-        parse_extensions(in, layout, packet);
-    packet.payload = {datagram.data + layout.header_size, size - overhead};
-    packet.datagram = &datagram;
+        parse_extensions(in, layout, train);
+    train.payload = {datagram.data + layout.header_size, size - overhead};
+    train.datagram = &datagram;
+    train.packets = 1;
     return Reason::none;
 }
 
-bool parse_successor(const rxe_datagram& datagram, Packet& packet)
+bool Train::any_asks_for_ack(u32 count) const
 {
-    const rxe_datagram& previous = *packet.datagram;
-    if (datagram.size != previous.size || packet.payload.data() != previous.data + bth_size ||
-        load<u64>(datagram.data) != load<u64>(previous.data))
-        return false;
-    const u32 third_word = load_be<u32>(datagram.data + 8);
-    if (Psn(third_word) != packet.psn + 1)
-        return false;
-    packet.psn = Psn(third_word);
-    packet.ack_request = (third_word & ack_request_bit) != 0;
-    packet.payload = {datagram.data + bth_size, packet.payload.size()};
-    packet.datagram = &datagram;
-    return true;
+    return std::any_of(datagram, datagram + count, asks_for_ack);
 }
 
-bool Packet::migrated() const
+bool Train::is_continued_by(const rxe_datagram& next) const
 {
-    return (u32{datagram->data[1]} << 16 & migrated_bit) != 0;
+    return next.size == datagram->size && load<u64>(next.data) == load<u64>(datagram->data) &&
+           Psn(load_be<u32>(next.data + 8)) == psn + packets;
+}
+
+void Train::pop(u32 count)
+{
+    RXE_ASSERT(count <= packets);
+    packets -= count;
+    if (empty())
+        return;
+    payload = payload_of(count);
+    datagram += count;
+    psn = psn + count;
+    ack_request = asks_for_ack(*datagram);
 }
 
 void build_bth(const Headers& headers, u32 pad, u8* buffer)

@@ -82,19 +82,27 @@ struct Headers {
     Service service() const { return static_cast<Service>(opcode & 0xe0); }
 };
 
-// A received packet whose lengths have been checked.
-struct Packet : Headers {
+// Received packets whose lengths have been checked: one of any kind, or several from the middle of a message.
+// Those differ only in their payloads, their AckReq bits and their PSNs, which rise by one. The headers and
+// the payload are the first packet's.
+struct Train : Headers {
     ConstBytes payload;
-    const rxe_datagram* datagram = nullptr;
+    const rxe_datagram* datagram = nullptr; // the others follow it
+    u32 packets = 0;
+    bool migrated = false; // the BTH's MigReq
 
-    bool migrated() const; // the BTH's MigReq
+    bool empty() const { return packets == 0; }
+    ConstBytes payload_of(u32 index) const { return {datagram[index].data + bth_size, payload.size()}; }
+    bool any_asks_for_ack(u32 count) const;
+
+    // Whether `next` could be the next packet, as far as its transport headers tell.
+    bool is_continued_by(const rxe_datagram& next) const;
+    // Takes packets off the front.
+    void pop(u32 count);
 };
 
-Reason parse(const rxe_datagram& datagram, Packet& packet);
-
-// A short cut for the middle of a message: if `datagram` differs from `packet` only in its payload, its
-// AckReq bit and a PSN that is one higher, turns `packet` into it.
-bool parse_successor(const rxe_datagram& datagram, Packet& packet);
+// Makes a train of one packet.
+Reason parse(const rxe_datagram& datagram, Train& train);
 
 // From the BTH to the ICRC.
 inline u32 packet_size(const Headers& headers, u32 payload_size)

@@ -26,12 +26,12 @@ MUTATIONS = {
         "base/numbers.hpp", "start <= length - inner.length", "start <= length - inner.length + 1"
     ),
     "window-bounds": Mutation(
-        "memory/grant.cpp", "part.length = request.range.length;", "part.length = request.range.length + 8;"
+        "memory/memory_key.cpp", "part.length = request.range.length;", "part.length = request.range.length + 8;"
     ),
-    "rights": Mutation("memory/grant.cpp", "if (!rights_.covers(wanted))", "if (false)"),
-    "protection-domain": Mutation("memory/grant.cpp", "who.domain != domain_) // C10-56", "false) //"),
-    "key-tag": Mutation("memory/grant.cpp", "key != this->key()", "key.index() != this->key().index()"),
-    "invalidation-waits": Mutation("memory/grant.cpp", "if (!table_.is_only_reference(self))", "if (false)"),
+    "rights": Mutation("memory/memory_key.cpp", "if (!rights_.covers(wanted))", "if (false)"),
+    "protection-domain": Mutation("memory/memory_key.cpp", "who.domain != domain_) // C10-56", "false) //"),
+    "key-tag": Mutation("memory/memory_key.cpp", "key != this->key()", "key.index() != this->key().index()"),
+    "invalidation-waits": Mutation("memory/memory_key.cpp", "if (!table_.is_only_reference(self))", "if (false)"),
     "replay-cache": Mutation("transport/replies.cpp", "reply.address_or_value = value;", ""),
     "psn-comparison": Mutation("base/numbers.hpp", "since(other) >= 0x800000", "since(other) >= 0xffffff"),
     "ack-is-no-answer": Mutation(

@@ -30,7 +30,7 @@ struct Allocation {
 };
 
 constexpr u64 cache_line = 64;
-constexpr u32 longest_without_data = RXE_MAX_TRANSPORT_HEADERS + 4;
+constexpr u32 longest_without_data = 12 + 4 + 64 * 4 + 4; // a full SACK
 constexpr u64 lock_taken = 0x100;
 constexpr auto relaxed = std::memory_order_relaxed;
 
@@ -123,6 +123,11 @@ void* rxe_host_alloc(u64 size)
 {
     require_sleeps(__func__);
     return allocate(size, false);
+}
+
+void* rxe_host_alloc_qp()
+{
+    return rxe_host_alloc(rxe_engine_qp_size());
 }
 
 void* rxe_host_alloc_atomic(u64 size)
@@ -329,16 +334,23 @@ rxe_burst_result rxe_host_burst_send(rxe_lane* lane, const rxe_burst* burst, u32
         frame.segment = frame.burst_bytes = 0;
     }
     const rxe_burst_result result = world().network->carry({cpu.frames.data(), count});
+    qp_of(lane).sending_until =
+        std::max(qp_of(lane).sending_until.load(), world().network->queued_here_until());
     cpu.burst_owner = nullptr;
     world().let_another_cpu_run();
     return result;
 }
 
-bool rxe_host_lane_rest(rxe_lane* lane)
+bool rxe_host_lane_is_sending(rxe_lane* lane)
+{
+    require_atomic(__func__);
+    return world().now() < qp_of(lane).sending_until;
+}
+
+void rxe_host_lane_rest(rxe_lane* lane)
 {
     require_atomic(__func__);
     qp_of(lane).rests++;
-    return true;
 }
 
 void rxe_host_lane_await_room(rxe_lane* lane)

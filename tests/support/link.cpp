@@ -67,6 +67,7 @@ rxe_burst_result Link::carry(std::span<Frame> burst)
 {
     rxe_burst_result result{};
     u16 segment = 0;
+    queued_here_until_ = 0;
     if (conditions.jitter != 0 && !burst.empty()) {
         u64& held_until = held_until_[burst[0].envelope.destination];
         held_until = std::max(held_until, world_.now() + world_.random.below(conditions.jitter));
@@ -110,7 +111,7 @@ bool Link::passes_rules(const Frame& frame)
     if (conditions.drops_checksums && frame.envelope.udp_checksum != 0 && !frame.local)
         return false;
     if (packet->opcode == op::hello)
-        return !conditions.drops_hellos;
+        return !conditions.drops_hellos && !standard_qps.contains(packet->qpn);
     for (Rule& rule : rules_) {
         if (rule.count > 0 && rule.match(*packet)) {
             rule.count--;
@@ -124,8 +125,12 @@ bool Link::shaper_is_full(const Frame& frame)
 {
     if (conditions.bits_per_second == 0)
         return false;
-    const u64 wait = std::max(busy_until_[frame.envelope.destination], world_.now()) - world_.now();
-    return wait * conditions.bits_per_second / (8 * second) + wire_bytes(frame) > conditions.queue_bytes;
+    std::deque<u64>& departures = departures_[frame.envelope.destination];
+    while (!departures.empty() && departures.front() <= world_.now())
+        departures.pop_front();
+    const u64 wait = departures.empty() ? 0 : departures.back() - world_.now();
+    return departures.size() >= conditions.queue_packets ||
+           wait * (conditions.bits_per_second / 8000) / ms + wire_bytes(frame) > conditions.queue_bytes;
 }
 
 bool Link::lost(const Frame& frame)
@@ -145,19 +150,23 @@ bool Link::lost(const Frame& frame)
 
 void Link::transmit(Frame frame)
 {
-    if (lost(frame))
+    if (lost(frame)) {
+        losses++;
         return;
+    }
     Random& random = world_.random;
     if (conditions.fixed_ids && frame.offloaded())
         frame.envelope.id = 0x1234;
     u64 departure = std::max(world_.now(), held_until_[frame.envelope.destination]);
     if (conditions.bits_per_second != 0) {
-        u64& busy_until = busy_until_[frame.envelope.destination];
-        busy_until =
-            std::max(busy_until, departure) + wire_bytes(frame) * 8 * second / conditions.bits_per_second;
-        departure = busy_until;
+        std::deque<u64>& departures = departures_[frame.envelope.destination];
+        departure = std::max(departure, departures.empty() ? 0 : departures.back()) +
+                    wire_bytes(frame) * 8 * second / conditions.bits_per_second;
+        departures.push_back(departure);
+        queued_here_until_ = conditions.shaper_is_local ? departure : 0;
     }
-    const u64 arrival = departure + conditions.delay;
+    const u64 arrival =
+        departure + conditions.delay + (conditions.spread != 0 ? random.below(conditions.spread) : 0);
     const auto late = [&] { return arrival + random.below(4 * conditions.delay + 1); };
 
     if ((frame.envelope.traffic_class & ecn_bits) != 0 && random.chance(conditions.marking))

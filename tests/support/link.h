@@ -2,7 +2,9 @@
 // A seeded network between nodes, as bad as a test wants it. It checks every packet that it is given.
 #pragma once
 
+#include <deque>
 #include <map>
+#include <set>
 
 #include "world.h"
 
@@ -20,6 +22,7 @@ struct Conditions {
     double doubt = 0;     // it refuses some of the rest, and does not tell which
     u64 delay = 10 * us;
     u64 jitter = 0; // the most that a burst is held up besides, as by a busy host; it keeps the order
+    u64 spread = 0; // the most that each packet is held up on its own, as by netem; it reorders
     bool cut = false;
     bool no_route = false;
     u32 route_mtu = 9000;                // what the sender knows
@@ -33,6 +36,7 @@ struct Conditions {
     // A shaper in front of each destination.
     u64 bits_per_second = 0;
     u32 queue_bytes = 0;
+    u32 queue_packets = ~0U;
     bool shaper_is_local = false; // it pushes back where a switch would drop
 };
 
@@ -60,11 +64,13 @@ public:
     u64 in_flight() const { return queue_.size(); }
 
     Conditions conditions;
+    std::set<u32> standard_qps; // HELLOs to these numbers vanish
     bool recording = true;
     std::vector<Sent> log;
     std::vector<Sent> hellos; // which are not in the log, and which no rule loses
     u64 most_in_flight = 0;
     u64 overflows = 0;
+    u64 losses = 0; // with the overflows
     // FLUSHes with the in-tree driver's ICRC. The link drops them, as a standard peer would.
     u64 in_tree_flushes = 0;
 
@@ -76,6 +82,7 @@ private:
 
     u32 route(const Gid& destination) override;
     rxe_burst_result carry(std::span<Frame> burst) override;
+    u64 queued_here_until() const override { return queued_here_until_; }
     u64 due() const override;
     void run() override;
 
@@ -86,7 +93,8 @@ private:
 
     World& world_;
     std::multimap<u64, Frame> queue_;
-    std::map<Gid, u64> busy_until_;
+    std::map<Gid, std::deque<u64>> departures_; // from each shaper
+    u64 queued_here_until_ = 0;
     std::vector<Rule> rules_;
     std::map<Gid, u64> held_until_;
     u32 left_of_loss_burst_ = 0;

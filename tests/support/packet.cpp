@@ -84,7 +84,8 @@ u32 headers_of(const Packet& packet)
     case op::xrc:
         return packet.is_response() ? headers : headers | xrceth;
     default:
-        return packet.opcode == op::cnp || packet.opcode == op::hello ? 0U : unknown;
+        return packet.opcode == op::cnp || packet.opcode == op::hello || packet.opcode == op::sack ? 0U
+                                                                                                   : unknown;
     }
 }
 

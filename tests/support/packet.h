@@ -26,7 +26,7 @@ constexpr u32 grh_bytes = 40;
 
 // An opcode is a transport plus an operation; RC's transport is 0.
 namespace op {
-constexpr u8 uc = 0x20, ud = 0x60, xrc = 0xa0, cnp = 0x81, hello = 0xc0;
+constexpr u8 uc = 0x20, ud = 0x60, xrc = 0xa0, cnp = 0x81, hello = 0xc0, sack = 0xc1;
 constexpr u8 send_first = 0x00, send_middle = 0x01, send_last = 0x02, send_last_imm = 0x03;
 constexpr u8 send_only = 0x04, send_only_imm = 0x05, send_last_inv = 0x16, send_only_inv = 0x17;
 constexpr u8 write_first = 0x06, write_middle = 0x07, write_last = 0x08, write_last_imm = 0x09;

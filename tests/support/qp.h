@@ -91,6 +91,7 @@ public:
     Events events;
     std::atomic<u64> runs{0};
     std::atomic<u64> rests{0};
+    std::atomic<u64> sending_until{0}; // its packets are in the host's own queue
 
 private:
     struct Fault {

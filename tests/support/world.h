@@ -31,6 +31,8 @@ public:
     virtual u32 route(const Gid& /*destination*/) { return RXE_MAX_PACKET; }
     // It may move from those that it takes or leaves in doubt.
     virtual rxe_burst_result carry(std::span<Frame> burst) = 0;
+    // When the last of that burst will leave its host.
+    virtual u64 queued_here_until() const { return 0; }
 };
 
 // One exists at a time, and outlives everything else. Its end checks that the engine leaked nothing.

@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// Splits the round trip into the path's own delay, the base, and the time spent in queues.
+//
+// The base is the least round trip of the last 8.6 to 17 s. A standing queue would hide it, so the window is
+// drained now and then, as in BBR's ProbeRTT. Drains follow the clock, so all QPs of a host see the queue
+// empty.
+//
+// A change of route must not take that long to show. If the round trip jumps and then stays level, even
+// through a drain, the jump was not caused by our packets and is added to the base.
+#pragma once
+
+#include "transport/round_trip.hpp"
+
+namespace rxe {
+
+class PathDelay {
+public:
+    // Both are 0 before the first sample. A queue delays every packet and a busy host only some, so the
+    // current round trip is the lesser of the last two samples (RFC 6817 2.4.2).
+    Time base() const { return base_; }
+    Time current() const { return current_; }
+    Time queueing() const { return current_ - std::min(base_, current_); }
+    // For decisions that are cheap to get wrong, and urgent.
+    Time latest_queueing() const { return latest_ - std::min(base_, latest_); }
+    // Less queueing than this may only be the hosts' scheduling or the path's jitter.
+    Time noise() const { return host_noise + base_ / 16; }
+
+    bool is_draining() const { return drain_until_ != 0; }
+
+    // A round ends with the first sample of a packet that was sent after it began.
+    struct Events {
+        bool round_ended = false;
+        bool path_grew = false;
+    };
+    Events on_sample(RoundTrip::Sample sample, Time now);
+
+private:
+    static constexpr Time host_noise = 500 * microsecond;
+
+    void follow_clock(Time now);
+    bool has_path_grown(Time now);
+
+    Time base_ = 0;
+    Time current_ = 0;
+    Time latest_ = 0;
+    Time epoch_least_ = never;
+    Time round_least_ = never;
+    Time round_began_at_ = 0;
+    Time drain_until_ = 0;
+    Time level_ = 0; // the least of the previous round, or of the one in which the round trip jumped
+    Time jump_ = 0;
+    u32 tick_ = 0;        // of the clock at the latest sample
+    u8 level_rounds_ = 0; // since the jump
+};
+
+} // namespace rxe

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "work/burst.hpp"
+
+namespace rxe {
+
+Burst::Burst(QpContext& qp, Turn& turn, const Discovery& peer, Load load)
+    : Burst(qp, turn, qp.attributes.path, load, peer.offloads() ? RXE_FORM_OFFLOADED : RXE_FORM_STANDARD,
+            peer.peer_has(Feature::congestion))
+{
+}
+
+// An unreliable QP cannot repeat a doubtful packet, and would lose it to a queue that was only full.
+Burst::Burst(QpContext& qp, Turn& turn, const rxe_path& path, Load load)
+    : Burst(qp, turn, path, load, RXE_FORM_SEPARATE, false)
+{
+}
+
+Burst::Burst(QpContext& qp, Turn& turn, const rxe_path& path, Load load, rxe_form form,
+             bool peer_reports_marks)
+    : qp_(qp), turn_(turn), needs_room_(load == Load::data)
+{
+    burst_.path = path;
+    burst_.source_port = source_port_for(path, qp.number, qp.peer());
+    burst_.first_id = qp.next_ip_id;
+    burst_.form = form;
+    // A packet is ECN-capable if the program asks, or if a mark will come back to slow us. A mark on an ACK
+    // would slow nothing (RFC 3168 6.1.4). The mark itself is the network's to set.
+    const u8 ecn = path.traffic_class & ecn_mask;
+    if (ecn == ecn_mask || (ecn == 0 && peer_reports_marks && load == Load::data))
+        burst_.path.traffic_class = (path.traffic_class & ~ecn_mask) | ecn_capable;
+}
+
+[[gnu::noinline]] Reason Burst::open()
+{
+    turn_.lease.release();
+    qp_.last_burst_at = turn_.now;
+    route_ = rxe_host_burst_open(qp_.host, &burst_);
+    if (route_ == RXE_ROUTE_NETWORK)
+        icrc_.set_headers(burst_);
+    return route_ == RXE_ROUTE_NONE ? Reason::no_route : Reason::none;
+}
+
+[[gnu::flatten]] Result<Bytes> Burst::begin(const Headers& headers, u32 payload_size)
+{
+    RXE_ASSERT(!full());
+    if (route_ == RXE_ROUTE_NONE && failed(open()))
+        return Reason::no_route;
+    const u32 size = packet_size(headers, payload_size);
+    if (size > burst_.max_packet)
+        return Reason::too_big;
+    if (size > burst_.room && needs_room_) {
+        out_of_room_ = true;
+        return Reason::no_room;
+    }
+    burst_.room -= size;
+    auto* buffer = static_cast<u8*>(rxe_host_burst_add(qp_.host, size));
+    if (!buffer)
+        return Reason::no_buffer;
+    packet_ = {buffer, size};
+    return build(headers, payload_size, buffer);
+}
+
+// The ICRC is taken over the finished packet, while it is in the cache, so it holds even if user space
+// changes the source meanwhile.
+[[gnu::flatten]] void Burst::commit(const Headers& headers, u32 payload_size)
+{
+    const bool offloaded = burst_.form == RXE_FORM_OFFLOADED;
+    if (offloaded)
+        packet_[offloaded_byte] |= offloaded_bit;
+    const u16 id = offloaded ? 0 : burst_.first_id + count_;
+    const u32 icrc = route_ == RXE_ROUTE_NETWORK ? icrc_.compute(turn_.simd, packet_, id) : 0;
+    store(packet_.data() + packet_.size() - icrc_size, icrc);
+    sizes_[count_++] = packet_.size();
+    if (tracing())
+        rxe_host_trace_packet(qp_.device.report.host(), true, to_u32(headers.destination), headers.opcode,
+                              headers.psn.value(), payload_size);
+}
+
+[[gnu::flatten]] Reason Burst::add_middle_packets(Headers headers, u32 count)
+{
+    RXE_ASSERT(headers.layout().header_size == bth_size);
+    const u32 mtu = qp_.attributes.mtu;
+    const u32 size = packet_size(headers, mtu);
+    count = std::min<u64>({count, turn_.lease.room() / mtu, burst_.room / size, RXE_MAX_BURST - count_});
+    burst_.room -= count * size;
+    const u32 end = count_ + count;
+    for (; count_ != end; headers.psn = headers.psn + 1) {
+        auto* buffer = static_cast<u8*>(rxe_host_burst_add(qp_.host, size));
+        if (!buffer)
+            return Reason::no_buffer;
+        packet_ = {buffer, size};
+        build_bth(headers, 0, buffer);
+        if (const Reason reason = turn_.lease.read({buffer + bth_size, mtu}); failed(reason))
+            return reason;
+        commit(headers, mtu);
+    }
+    return Reason::none;
+}
+
+rxe_burst_result Burst::send()
+{
+    if (route_ == RXE_ROUTE_NONE)
+        return {};
+    turn_.lease.release();
+    turn_.simd.end();
+    qp_.next_ip_id += count_;
+    const rxe_burst_result result = rxe_host_burst_send(qp_.host, &burst_, count_);
+    if (out_of_room_)
+        rxe_host_lane_await_room(qp_.host);
+
+    u32 bytes = 0;
+    for (const u16 size : std::span(sizes_).first(result.taken))
+        bytes += size;
+    qp_.count(RXE_COUNT_sent_pkts, result.taken);
+    qp_.count(RXE_COUNT_sent_bytes, bytes);
+    return result;
+}
+
+void Burst::use_in_tree_icrc()
+{
+    u8* icrc = packet_.data() + packet_.size() - icrc_size;
+    store(icrc, in_tree_icrc(turn_.simd, packet_, load<u32>(icrc)));
+}
+
+void Burst::add_hello(Hello::Kind kind)
+{
+    Headers headers;
+    headers.opcode = hello_opcode;
+    headers.destination = qp_.peer();
+    if (Result<Bytes> payload = begin(headers, Hello::size)) {
+        Hello{kind, our_features}.write(*payload);
+        commit(headers, Hello::size);
+    }
+}
+
+// A probe is two equal packets in one burst, so that it is segmented as data would be.
+void Burst::send_hello(Hello::Kind kind)
+{
+    const bool is_probe = kind == Hello::Kind::probe_last;
+    burst_.form = is_probe ? RXE_FORM_OFFLOADED : RXE_FORM_STANDARD;
+    if (!failed(open()) && !is_local()) {
+        if (is_probe)
+            add_hello(Hello::Kind::probe_first);
+        if (size() == (is_probe ? 1 : 0))
+            add_hello(kind);
+    }
+    send();
+}
+
+Reason Burst::send_one(const Headers& headers, ConstBytes payload)
+{
+    Result<Bytes> place = begin(headers, payload.size());
+    if (place) {
+        std::copy(payload.begin(), payload.end(), place->begin());
+        commit(headers, payload.size());
+    }
+    if (send().taken != 0)
+        return Reason::none;
+    const Reason reason = place ? Reason::no_buffer : place.reason();
+    qp_.refuse(reason);
+    return reason;
+}
+
+} // namespace rxe

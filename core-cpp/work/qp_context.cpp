@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "work/qp_context.hpp"
+
+namespace rxe {
+namespace {
+
+Service service_of(u32 type)
+{
+    switch (type) {
+    case RXE_QP_RC:
+        return Service::rc;
+    case RXE_QP_UC:
+        return Service::uc;
+    case RXE_QP_XRC_SEND:
+    case RXE_QP_XRC_RECEIVE:
+        return Service::xrc;
+    default:
+        return Service::ud;
+    }
+}
+
+} // namespace
+
+QpContext::QpContext(Resources& device, rxe_lane* host, const rxe_qp_config& config)
+    : device(device), host(host), service(service_of(config.type)),
+      kernel(config.kernel), accessor{Domain{config.domain}}, pager(host, device.report)
+{
+}
+
+void QpContext::enter(rxe_qp_state state)
+{
+    if (tracing() && state != this->state())
+        rxe_host_trace_state(device.report.host(), to_u32(number), this->state(), state);
+    state_.store(state, std::memory_order_relaxed);
+}
+
+void QpContext::fail(Reason reason, rxe_qp_state state)
+{
+    if (this->state() == RXE_QPS_ERROR)
+        return;
+    refuse(reason);
+    last_failure = reason;
+    enter(state);
+}
+
+void QpContext::fail_fatally(Reason reason)
+{
+    if (state() == RXE_QPS_ERROR)
+        return;
+    fail(reason);
+    raise(RXE_EVENT_QP_FATAL);
+}
+
+void QpContext::complete(CompletionQueue& cq, std::span<const Completion> completions)
+{
+    if (!cq.push(number, host, completions))
+        fail_fatally(Reason::cq_overflow);
+}
+
+} // namespace rxe

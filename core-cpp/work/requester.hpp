@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The requester of a reliable QP: it gives the peer's answers and the time to the connection, places
+// responses, and completes the sends that are done.
+#pragma once
+
+#include "work/doorbell_batch.hpp"
+#include "work/request_transmitter.hpp"
+
+namespace rxe {
+
+class Requester : Immovable {
+public:
+    Requester(QpContext& qp, SendWork& work, Connection& connection)
+        : qp_(qp), work_(work), connection_(connection), transmitter_(qp, work, connection)
+    {
+    }
+
+    bool idle() const { return work_.queue().empty(); }
+    bool awaits_room() const { return transmitter_.awaits_room(); }
+    Time deadline() const { return doorbells_.deadline(); }
+
+    Intake accept(Turn& turn, Train& answer);
+    void on_peer_request() { doorbells_.on_peer_request(); }
+    void on_timers(Turn& turn);
+    void work(Turn& turn, bool doorbell);
+    // Sends what it can, and completes nothing.
+    void send_posted(Turn& turn);
+    void stop() { doorbells_ = {}; }
+
+private:
+    Sender& sender() { return connection_.sender(); }
+    void accept_acknowledge(Turn& turn, const Train& ack);
+    void accept_stale_acknowledge(const Train& ack);
+    void accept_nak(Turn& turn, PacketNumber packet, Syndrome::Nak nak);
+    void accept_sack(Turn& turn, const Train& train);
+    Intake accept_response(Turn& turn, Train& response);
+    void hold_response(Turn& turn, Train& response, PacketNumber packet);
+    Intake place_response(Turn& turn, Train& response);
+    void place_held_responses(Turn& turn);
+    void act_on(Sender::Outcome outcome);
+    void probe(Turn& turn, bool is_retry);
+    bool should_hold_doorbell(Time now);
+    bool silence_is_ours() const;
+    Reason reason_for_silence();
+
+    QpContext& qp_;
+    SendWork& work_;
+    Connection& connection_;
+    RequestTransmitter transmitter_;
+    DoorbellBatch doorbells_;
+    bool awaits_page_ = false; // a response was dropped because its page is late
+};
+
+} // namespace rxe
