@@ -5,8 +5,8 @@
 // drained now and then, as in BBR's ProbeRTT. Drains follow the clock, so all QPs of a host see the queue
 // empty.
 //
-// A change of route must not take that long to show. If the round trip jumps and then stays level, even
-// through a drain, the jump was not caused by our packets and is added to the base.
+// A change of route must not take that long to show. So the window is also drained when the round trip
+// settles at a new level. If it stays level through a drain, no queue is behind it and it becomes the base.
 #pragma once
 
 #include "transport/round_trip.hpp"
@@ -38,19 +38,23 @@ private:
     static constexpr Time host_noise = 500 * microsecond;
 
     void follow_clock(Time now);
-    bool has_path_grown(Time now);
+    void end_round(Time now);
+    void begin_drain(Time until);
+    bool end_drain();
 
     Time base_ = 0;
     Time current_ = 0;
     Time latest_ = 0;
     Time epoch_least_ = never;
     Time round_least_ = never;
+    Time previous_round_least_ = 0;
     Time round_began_at_ = 0;
-    Time drain_until_ = 0;
-    Time level_ = 0; // the least of the previous round, or of the one in which the round trip jumped
-    Time jump_ = 0;
-    u32 tick_ = 0;        // of the clock at the latest sample
-    u8 level_rounds_ = 0; // since the jump
+    Time drain_until_ = 0;  // it ends with a packet that is sent after this
+    Time drain_level_ = 0;  // the round trip when the latest drain began
+    u32 tick_ = 0;          // of the clock at the latest sample
+    u8 level_samples_ = 0;  // in this drain
+    bool is_level_ = false; // all through it
+    bool is_second_try_ = false;
 };
 
 } // namespace rxe

@@ -16,15 +16,17 @@ public:
     // Returns when to try again.
     Time on_refused(Time now)
     {
-        const Time pause = shortest << refusals_;
+        const Time pause = shortest << std::min(refusals_, max_doublings);
         refusals_ += has_lasted() ? 0 : 1;
         return now + pause + jitter(now, pause);
     }
 
 private:
-    // A short queue drains in about this time at 1 Gbit/s. The last pause is 32 ms, a packet's at 1 Mbit/s.
+    // A short queue drains in about this time at 1 Gbit/s.
     static constexpr Time shortest = 250 * microsecond;
-    static constexpr u8 max_refusals = 7;
+    // If those that have waited longest tried much more rarely than the others, they would starve.
+    static constexpr u8 max_doublings = 4;
+    static constexpr u8 max_refusals = 64; // about 0.3 s
 
     u8 refusals_ = 0;
 };

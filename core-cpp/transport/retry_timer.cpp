@@ -30,8 +30,9 @@ void RetryTimer::begin_wait(Time now)
     timers_.set(Timer::ack_timeout, attributes_.timeout != 0 ? now + 2 * nominal_timeout() : never);
 }
 
-// Backing off stops at half the nominal timeout, so that a QP has made some 25 tries before it gives up. It
-// never stops below the round trip, and goes further while the peer has never answered.
+// The first probe never comes before the round trip is over. The later ones back off only so far that the QP
+// makes many tries before it gives up: about 25 on a short path, and one in each nominal timeout on a long or
+// unknown one.
 Time RetryTimer::probe_interval(Patience patience) const
 {
     const Time first = first_interval(patience);
@@ -40,8 +41,8 @@ Time RetryTimer::probe_interval(Patience patience) const
         return std::max(first,
                         std::min(last_silence_ + last_silence_ / 4, (attributes_.retry_count + 1) * nominal));
     const bool has_answered = patience.round_trip != 0 || has_answered_;
-    return std::max(
-        first, std::min({first << backoff_, has_answered ? nominal / 2 : nominal, longest_probe_interval}));
+    const Time cap = has_answered ? std::clamp(first, nominal / 2, nominal) : nominal;
+    return std::min({first << backoff_, cap, longest_probe_interval});
 }
 
 void RetryTimer::schedule_probe(Time now, Patience patience)
@@ -70,6 +71,7 @@ void RetryTimer::on_progress(Time now, Patience patience)
             patience.round_trip != 0 ? patience.round_trip : unmeasured_probe_interval / 4;
         const bool probe_was_needed = since_probe <= likely_longest && since_probe >= patience.round_trip / 4;
         has_answered_ = true;
+        lossy_ = lossy_ || probe_was_needed;
         last_silence_ = probe_was_needed ? 0 : now - silent_since_;
     }
     silent_since_ = now;

@@ -27,7 +27,8 @@ u32 Sender::in_flight() const
 
 u32 Sender::window_room() const
 {
-    return window() - std::min(in_flight(), window());
+    return std::max<u32>(window() - std::min(in_flight(), window()),
+                         asked_until_ <= reported_ && next_ > reported_ ? 1 : 0);
 }
 
 // One less than our own responder can remember, which leaves a place for a piece that a probe splits off.
@@ -62,9 +63,8 @@ Sender::Stretch Sender::next_stretch(const Limits& limits, PacketNumber end)
     const u32 interval = std::bit_floor(std::clamp(window() / 2, 1U, RXE_MAX_BURST));
     PacketNumber ack_end =
         std::min(end, next_.next_multiple(sent_ == PacketNumber() && next_ == sent_ ? 1 : interval));
-    // The packet that fills the window asks too, unless it ends a sliver: that ACK would free another sliver,
-    // and so on for ever (RFC 813).
-    if (limits.window_end - next_ >= interval / 2)
+    // A window that has shrunk may be full of packets of which none asked. One more then goes to draw an ACK.
+    if (asked_until_ <= reported_)
         ack_end = std::min(ack_end, limits.window_end);
     const u32 packets = std::min<u64>(ack_end - next_, room);
     return {packets, next_ + packets == ack_end};
@@ -103,6 +103,7 @@ bool Sender::may_time(PacketNumber packet) const
 void Sender::on_built(u32 packets, bool draws_answer, Time now)
 {
     next_ = next_ + packets;
+    asked_until_ = draws_answer ? next_ : asked_until_;
     if (draws_answer && may_time(next_ - 1))
         round_trip_.on_sent(next_ - 1, now);
 }
@@ -113,7 +114,7 @@ void Sender::on_read_built(u32 packets, Time now)
         reads_.push({next_, next_ + packets});
     if (may_time(next_))
         round_trip_.on_sent(next_, now);
-    next_ = next_ + packets;
+    asked_until_ = next_ = next_ + packets;
 }
 
 void Sender::on_sent(u32 packets, Time now)
@@ -126,17 +127,22 @@ void Sender::on_sent(u32 packets, Time now)
 // Doubtful packets may have arrived. They are sent again, and their answers are welcome meanwhile.
 void Sender::on_burst_sent(PacketRange taken, PacketNumber doubtful_end, Time now)
 {
-    if (taken.end != next_)
+    if (taken.end != next_) {
         round_trip_.cancel();
+        asked_until_ = std::min(asked_until_, taken.first);
+    }
     next_ = taken.end;
     sent_ = std::max({sent_, next_, doubtful_end});
-    if (!taken.empty())
-        on_sent(taken.size(), now);
+    if (taken.empty())
+        return;
+    if (in_flight() >= window())
+        filled_until_ = std::max(filled_until_, next_ + 1);
+    on_sent(taken.size(), now);
 }
 
 void Sender::skip_to(PacketNumber end, Time now)
 {
-    next_ = end;
+    asked_until_ = next_ = end;
     retry_.on_sent(now, patience());
 }
 
@@ -395,7 +401,7 @@ void Sender::on_duplicate_response(Psn psn, Time now)
 
 void Sender::go_back()
 {
-    executed_ = reported_ = next_ = completed_;
+    executed_ = reported_ = next_ = asked_until_ = completed_;
     went_back_to_ = completed_;
     has_probed_ = false;
     has_lost_track_ = false;
@@ -414,7 +420,7 @@ Sender::Outcome Sender::go_back_for_loss(Time now)
     if (went_back_to_ && completed_ < *went_back_to_ + window() / 2)
         swift_.on_congestion(window(), now);
     else
-        swift_.on_congestion_event(now, window() / 6);
+        swift_.on_congestion_event(now, eighth_of_window());
     go_back();
     return Outcome::none;
 }

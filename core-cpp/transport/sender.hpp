@@ -99,7 +99,7 @@ public:
     void on_responses_placed(u32 packets, Time now);
     void on_duplicate_response(Psn psn, Time now);
     void on_marks(u32 packets, Time now) { swift_.on_congestion(packets, now); }
-    void on_cnp(Time now) { swift_.on_congestion_event(now, window() / 6); }
+    void on_cnp(Time now) { swift_.on_congestion_event(now, eighth_of_window()); }
 
     // Time. Call detect_losses() after answers as well.
     Outcome detect_losses(Time now);
@@ -121,6 +121,8 @@ private:
     static constexpr u32 max_span = 2 * Swift::max_window;
 
     RetryTimer::Patience patience() const { return {round_trip_.likely_longest(), swift_.pacing_interval()}; }
+    // The number of lost packets that costs so much.
+    u32 eighth_of_window() const { return (window() + 5) / 6; }
     u32 in_flight() const;
     u32 max_reads() const;
     u32 room_within(const Limits& limits);
@@ -149,6 +151,7 @@ private:
     PacketNumber reported_; // the end of the highest request that the peer is known to have
     PacketNumber next_;
     PacketNumber sent_;                        // the first that has never left
+    PacketNumber asked_until_;                 // the end of the newest packet that draws an answer
     PacketNumber filled_until_;                // the window held back the packet with this number
     std::optional<PacketNumber> went_back_to_; // at the latest go-back
 

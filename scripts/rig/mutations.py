@@ -32,16 +32,27 @@ MUTATIONS = {
     "protection-domain": Mutation("memory/memory_key.cpp", "who.domain != domain_) // C10-56", "false) //"),
     "key-tag": Mutation("memory/memory_key.cpp", "key != this->key()", "key.index() != this->key().index()"),
     "invalidation-waits": Mutation("memory/memory_key.cpp", "if (!table_.is_only_reference(self))", "if (false)"),
-    "replay-cache": Mutation("transport/replies.cpp", "reply.address_or_value = value;", ""),
+    "replay-cache": Mutation("work/packet_builder.cpp", "headers.swap_or_add = request.value;", ""),
     "psn-comparison": Mutation("base/numbers.hpp", "since(other) >= 0x800000", "since(other) >= 0xffffff"),
     "ack-is-no-answer": Mutation(
-        "transport/requester_answers.cpp", "std::min(end, questions_[0].first_packet)", "end"
+        "transport/sender.cpp", "reads_.empty() ? sent_ : std::max(reads_[0].first, completed_)", "sent_"
     ),
-    "fence": Mutation("transport/requester.cpp", "if (wqe.has(RXE_WR_FENCE))", "if (false)"),
+    "fence": Mutation("work/send_work.cpp", "if (wqe.has(RXE_WR_FENCE))", "if (false)"),
     "offload-unconfirmed": Mutation(
         "transport/discovery.hpp", "offload_ == Offload::confirmed;", "offload_ != Offload::off;"
     ),
     "offload-withdrawn": Mutation("transport/discovery.cpp", "owe(Kind::withdraw);", ""),
+    "give-up": Mutation("transport/retry_timer.cpp", "retries_++ >= attributes_.retry_count", "retries_++ >= 3"),
+    "probe-backoff": Mutation("transport/retry_timer.cpp", "0 : now - silent_since_;", "0 : 0;"),
+    "pacing-timer": Mutation("transport/sender.cpp", "timers_.set(Timer::pacing, pacer_.free_at());", ";"),
+    "window-delay": Mutation("transport/swift.cpp", "delay_.queueing() < target();", "true;"),
+    "window-loss": Mutation("transport/swift.cpp", "set_window(window_ - decrease);", ""),
+    "base-ages": Mutation("transport/path_delay.cpp", "base_ = epoch_least_;", ""),
+    "scoreboard-repeat": Mutation("transport/scoreboard.cpp", "delivered > hole.sent || latest_repaired_ > hole.since", "false"),
+    "scoreboard-early": Mutation("transport/scoreboard.cpp", "now < hole.since + reorder_window", "false"),
+    "scoreboard-renege": Mutation("transport/sender.cpp", "    forget_reneged(end, now);", ""),
+    "reorder-gap": Mutation("transport/reorder_buffer.cpp", " && runs_[0].psns.first == expected", ""),
+    "reorder-bound": Mutation("transport/reorder_buffer.cpp", "bytes_ + cost > RXE_MAX_QP_REORDER", "false"),
     "icrc": Mutation("wire/arrivals.cpp", "reason = Reason::bad_icrc;", ";"),
     "ring-index": Mutation("queue/ring.hpp", "if (produced > mask_)", "if (false)"),
 }

@@ -29,7 +29,7 @@ Packet make_packet(Arena& arena, const Qp& qp, u32 ahead)
     Packet packet;
     packet.opcode = in.rarely() ? in.pick<u8>({op::cnp, in.byte()}) : transport_of(qp) | in.below(32);
     const u32 expected = packet.is_response() ? qp.status().unacknowledged_psn : qp.attributes().receive_psn;
-    packet.psn = in.around(expected + ahead) & psn_mask;
+    packet.psn = (in.around(expected + ahead) + (in.rarely() ? in.below(12) : 0)) & psn_mask;
     packet.qpn = in.rarely() ? in.pick({multicast_qpn, 1U, in.word()}) : qp.number();
     packet.ack_request = packet.solicited = in.flag();
     packet.qkey = in.around(default_qkey);
@@ -52,6 +52,20 @@ Packet make_hello(Input& in, const Qp& qp)
             .payload = {'r', 'x', 'e', '+', 1, static_cast<u8>(in.below(7)), in.byte(), in.byte()}};
 }
 
+Packet make_sack(Input& in, const Qp& qp)
+{
+    Packet sack{.opcode = op::sack,
+                .psn = in.around(qp.status().unacknowledged_psn) & psn_mask,
+                .qpn = qp.number(),
+                .version = 1};
+    // Two counts, and then an offset and a length for each block. Most are small.
+    for (u32 fields = 2 + 2 * (in.rarely() ? in.below(70) : in.below(4)); fields > 0; fields--) {
+        sack.payload.push_back(in.rarely() ? in.byte() : 0);
+        sack.payload.push_back(static_cast<u8>(in.below(8)));
+    }
+    return sack;
+}
+
 Frame make_frame(Arena& arena, const Packet& packet, const Gid& group)
 {
     Input& in = arena.in;
@@ -67,8 +81,8 @@ Frame make_frame(Arena& arena, const Packet& packet, const Gid& group)
     return frame;
 }
 
-// The middle of a message, which the engine takes on a path of its own.
-void add_run(Arena& arena, Packet packet, const Gid& group, std::vector<Frame>& burst)
+// The middle of a message, which the engine takes as a train.
+void add_train(Arena& arena, Packet packet, const Gid& group, std::vector<Frame>& burst)
 {
     const u8 transport = packet.opcode & 0xe0;
     const u8 operation = packet.opcode & 0x1f;
@@ -97,11 +111,12 @@ void run(Arena& arena)
         Qp& qp = qps[in.below(qps.size())];
         const u32 choice = in.below(16);
         if (choice < 10) {
-            const Packet packet =
-                choice == 0 ? make_hello(in, qp) : make_packet(arena, qp, static_cast<u32>(burst.size()));
+            const Packet packet = choice == 0   ? make_hello(in, qp)
+                                  : choice == 1 ? make_sack(in, qp)
+                                                : make_packet(arena, qp, static_cast<u32>(burst.size()));
             burst.push_back(make_frame(arena, packet, group));
             if (choice % 4 == 3)
-                add_run(arena, packet, group, burst);
+                add_train(arena, packet, group, burst);
             if (choice < 7 || burst.size() > RXE_MAX_BURST / 2)
                 arena.node.receive(std::exchange(burst, {}));
         } else if (choice < 12) {

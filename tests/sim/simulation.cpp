@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "sim/channel.h"
+#include "sim/paths.h"
 
 namespace native::sim {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 // Well above the time in which a QP whose peer has gone gives up.
 constexpr u64 patience = 60 * second;
 constexpr u64 longest_stall = 10 * second;
+// A seed that draws a path takes as long as a hundred others.
+constexpr u64 seeds_per_path = 100;
 
 class Simulation : Pinned {
 public:
@@ -244,6 +247,8 @@ void simulate(u64 seed, Totals& totals, bool verbose)
         stage.world.trace_to([&](const std::string& line) {
             std::printf("%12llu     %s\n", stage.world.now(), line.c_str());
         });
+    if (seed % seeds_per_path == 0)
+        return simulate_path(stage);
     Simulation simulation(stage);
     for (u32 rounds = stage.random.between(1, 2); rounds > 0; rounds--)
         simulation.run_round();

@@ -77,7 +77,9 @@ def main() -> int:
         elif name in options.OWN_CASES:
             print(f"{name}...")
             with Lab(realistic=False) as lab:
-                own += options.OWN_CASES[name](lab)
+                for measured in options.OWN_CASES[name](lab):
+                    print(f"  {measured.what}: {measured.cell('ours')} {measured.unit}, {measured.verdict}")
+                    own.append(measured)
     if not chosen.peer:
         compared = compare_on_links(chosen)
 

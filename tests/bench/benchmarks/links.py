@@ -74,6 +74,7 @@ CASES = {
         count=200,
         runs=5,
     ),
+    "reorder": Case(Target(1, "tcp"), single_packets=True, qdisc="netem delay 300us 100us", count=200),
     "delay": Case(Target(0.8, "tcp"), single_packets=True, qdisc="netem delay 5ms", count=800, tcp_seconds=2),
     "shaped": Case(
         Target(0.85, "tcp"),

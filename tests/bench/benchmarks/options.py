@@ -4,21 +4,23 @@
 import argparse
 from collections.abc import Callable, Collection
 
-from . import links, scale, waiting
+from . import links, paths, scale, waiting
 
 CONTESTANTS = ("ours", "in-tree", "tcp")
-OWN_CASES = scale.CASES | waiting.CASES
+OWN_CASES = paths.CASES | scale.CASES | waiting.CASES
 CASES = [*links.CASES, *OWN_CASES]
 
 DESCRIPTION = f"""\
 Measure this driver, the in-tree driver and TCP side by side in one guest, whose clock counts one
 nanosecond for each instruction. Exits with 1 if a target is missed.
 
-  links (the default): {" ".join(links.CASES)}
-  scale (ours alone):  {" ".join(scale.CASES)}
-  waiting (likewise):  {" ".join(waiting.CASES)}
+  links:   {" ".join(links.CASES)}
+  paths:   {" ".join(paths.CASES)}
+  scale:   {" ".join(scale.CASES)}
+  waiting: {" ".join(waiting.CASES)}
 
-A group's name stands for all of its cases, and "all" for every case."""
+A group's name stands for all of its cases, and "all" for every case. The default is links and paths.
+Only links involves the in-tree driver."""
 
 
 def list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
@@ -70,9 +72,10 @@ def parse() -> argparse.Namespace:
     if chosen.wall_time and not chosen.peer:
         parser.error("--wall-time needs --peer")
     known = links.PEER_CASES if chosen.peer else CASES
-    groups = {"links": [*links.CASES], "scale": [*scale.CASES], "waiting": [*waiting.CASES], "all": CASES}
+    groups = {"links": [*links.CASES], "paths": [*paths.CASES], "scale": [*scale.CASES]}
+    groups |= {"waiting": [*waiting.CASES], "all": CASES}
     if unknown := set(chosen.cases) - {*known, *groups}:
         parser.error(f"there is no case {min(unknown)}; choose from {' '.join(known)}")
-    named = [case for name in chosen.cases or ["links"] for case in groups.get(name, [name])]
+    named = [case for name in chosen.cases or ["links", "paths"] for case in groups.get(name, [name])]
     chosen.cases = [case for case in known if case in named]
     return chosen

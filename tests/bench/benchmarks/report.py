@@ -53,6 +53,11 @@ class Row:
         return f"{figure:,.0f}" if figure >= 100 else f"{figure:.1f}"
 
 
+def row(case: str, what: str, unit: str, ours: Figure, baseline: float, target: Target) -> Row:
+    """Our figure beside the one that its target names."""
+    return Row(case, what, unit, {"ours": ours, target.baseline: baseline}, target)
+
+
 def print_table(rows: list[Row], columns: list[str]) -> None:
     """Print rows in Markdown. The column "baseline" stands for each row's own."""
     lines = [["case", "of", "unit", *columns, "ratio", "target", "result"]]

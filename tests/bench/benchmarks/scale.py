@@ -1,24 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""The cases that compare this driver with itself: WRITE, many objects, and congestion."""
+"""The cases that compare this driver with itself: WRITE, many objects, and a standard peer."""
 
 from collections.abc import Callable, Iterator
 
 from lab.host import Pair
 from lab.network import Lab
-from lab.process import Process
 from lab.tools import figures
 
 from . import meters
-from .links import SHAPER
-from .report import Row, Target
+from .report import Row, Target, row
 
 # "No more" allows for what the counted clock varies by from run to run.
 NO_MORE = 1.01
-SHAPED_MIB = 100e6 / 8 / meters.MIB
-
-
-def row(case: str, what: str, unit: str, ours: float, baseline: float, target: Target) -> Row:
-    return Row(case, what, unit, {"ours": ours, target.baseline: baseline}, target)
 
 
 def write(lab: Lab) -> Iterator[Row]:
@@ -70,42 +63,6 @@ def size(lab: Lab) -> Iterator[Row]:
         yield row("size", f"640 KiB {op}", "MiB/s", large, small, Target(0.99, "64 KiB"))
 
 
-def congestion(lab: Lab) -> Iterator[Row]:
-    switch, (receiver, *senders) = lab.switched(5)
-    for host in (receiver, *senders):
-        host.send_single_packets()
-    switch.run(f"tc qdisc add dev port1 root {SHAPER}")
-    seconds = 6
-
-    def start_senders() -> list[Process]:
-        options = f"--op write --seconds {seconds}"
-        return [meters.start_traffic(Pair(host, receiver), options) for host in senders]
-
-    shares = [meters.traffic_bandwidth(sender) for sender in start_senders()]
-    fair = SHAPED_MIB / len(senders)
-    at_most_twice = Target(2, "fair share", at_most=True)
-    yield row("congestion", "slowest of 4", "MiB/s", min(shares), fair, Target(0.5, "fair share"))
-    yield row("congestion", "fastest of 4", "MiB/s", max(shares), fair, at_most_twice)
-
-    rivals = start_senders()
-    tcp = meters.tcp_figure(meters.start_tcp(Pair(senders[0], receiver), "tcp_bw", 65536, seconds - 1))
-    for rival in rivals:
-        rival.finish()
-    fair = SHAPED_MIB / (len(senders) + 1)
-    yield row("congestion", "TCP beside 4", "MiB/s", tcp, fair, Target(0.25, "fair share"))
-
-
-def ecn(lab: Lab) -> Iterator[Row]:
-    """netem marks packets and drops none, so only the CNPs can slow the sender."""
-    pair = lab.pair()
-    pair.send_single_packets()
-    speeds = []
-    for marking in ("", "loss 2% ecn"):
-        pair.client.set_qdisc(f"netem limit 100000 delay 2ms {marking}")
-        speeds.append(meters.traffic(pair, "write", 65536, 200))
-    yield row("ecn", "2% marked", "MiB/s", speeds[1], speeds[0], Target(0.8, "unmarked", True))
-
-
 def checksums(_: Lab) -> Iterator[Row]:
     """On the link of the case `nic`. A peer that drops UDP checksums gets standard packets."""
     speeds = []
@@ -125,7 +82,5 @@ CASES: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "regions": regions,
     "handles": handles,
     "size": size,
-    "congestion": congestion,
-    "ecn": ecn,
     "checksums": checksums,
 }

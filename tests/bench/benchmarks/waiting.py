@@ -7,8 +7,7 @@ from lab.network import Lab
 from lab.tools import figures
 
 from .meters import MIB
-from .report import Row, Target
-from .scale import row
+from .report import Row, Target, row
 
 AT_MOST = Target(1, "the limit", at_most=True)
 

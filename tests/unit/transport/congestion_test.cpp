@@ -50,17 +50,16 @@ TEST_F(Congestion, AReadThroughAShaperOnThePeerRunsNearLineRate)
     EXPECT_GT(bits_per_second(wr::read(near.all(), far.all())), line_rate * 85 / 100);
 }
 
-// Each overflow costs go-back-N a queue's worth of packets.
 TEST_F(Congestion, AWriteThroughADistantBottleneckKeepsMostOfItsRate)
 {
     shape(false);
-    EXPECT_GT(bits_per_second(wr::write(near.all(), far.all())), line_rate * 70 / 100);
+    EXPECT_GT(bits_per_second(wr::write(near.all(), far.all())), line_rate * 85 / 100);
 }
 
 TEST_F(Congestion, AReadThroughADistantBottleneckKeepsMostOfItsRate)
 {
     shape(false);
-    EXPECT_GT(bits_per_second(wr::read(near.all(), far.all())), line_rate * 70 / 100);
+    EXPECT_GT(bits_per_second(wr::read(near.all(), far.all())), line_rate * 85 / 100);
 }
 
 // The first packet finds the queue empty, and its round trip is far shorter than those of the rest.
@@ -85,28 +84,29 @@ TEST_F(Congestion, TheWindowStartsSmallGrowsOnALongPathAndShrinksOnLoss)
     link.conditions.delay = 5 * ms;
     a.qp.post(wr::write(near.all(), far.all()));
     world.run_for(4 * ms);
-    EXPECT_LE(link.in_flight(), 32U);
+    EXPECT_LE(link.in_flight(), 10U);
     EXPECT_TRUE(succeeds(a.cq));
     const rxe_qp_status grown = a.qp.status();
     EXPECT_GE(grown.window, 256U);
     EXPECT_NEAR(static_cast<double>(grown.round_trip_ns), 10.0 * ms, 1.0 * ms);
 
-    link.lose(1, op::write_first);
+    link.lose(4, op::write_middle);
     EXPECT_TRUE(does(wr::write(near.at(0, 8000), far.all())));
     EXPECT_LT(a.qp.status().window, grown.window);
 }
 
 // Packets arrive one by one here, so each request for an ACK draws its own, as it does from other drivers.
+// The window settles above 32 packets, and two of each window ask.
 TEST_F(Congestion, AGrowingWindowDoesNotCrumbleIntoSliversThatEachDrawAnAck)
 {
     shape(true);
     link.conditions.queue_bytes = mib;
     for (u32 i = 0; i < 8; i++)
         EXPECT_TRUE(does(wr::write(near.all(), far.all())));
-    EXPECT_LT(right.count(RXE_COUNT_sent_pkts), left.count(RXE_COUNT_sent_pkts) / 24);
+    EXPECT_LT(right.count(RXE_COUNT_sent_pkts), left.count(RXE_COUNT_sent_pkts) / 14);
 }
 
-// A window that halves at each loss averages 12 packets at this rate, and its floor for noise is 16.
+// A window that halves at each loss averages 12 packets at this rate.
 TEST_F(Congestion, RandomLossBetweenBusyHostsIsNotTakenForCongestion)
 {
     link.conditions = {.loss = 0.01, .delay = 200 * us, .jitter = ms};

@@ -61,7 +61,8 @@ TEST_F(Discovery, BothEndsFallBackWhenThePathChangesAndReturnLater)
     world.run_for(2 * second);
     offloaded_in_a_write();
     world.settle();
-    EXPECT_EQ(offloaded_in_a_write(), 6U);
+    const u64 offloaded = offloaded_in_a_write();
+    EXPECT_EQ(offloaded, link.log.size());
 }
 
 TEST_F(Discovery, APathThatDropsOnlyOffloadedBurstsLeadsToAFallBackToo)

@@ -34,8 +34,10 @@ TEST_F(Recovery, AnySinglePacketOfAMixedConversationMayBeLost)
     }
 }
 
-TEST_F(Recovery, AGapDrawsOneNakAndIsMendedWithoutATimeout)
+TEST_F(Recovery, WithAStandardPeerAGapDrawsOneNakAndIsMendedWithoutATimeout)
 {
+    link.conditions.drops_hellos = true;
+    reconnect();
     link.lose(1, with_psn(op::write_middle, first_psn + 3));
     EXPECT_TRUE(does(wr::write(a.at(0, 20000), b.at(0, 20000))));
     EXPECT_TRUE(same(b.buffer.read(0, 20000), a.buffer.read(0, 20000)));
@@ -48,7 +50,7 @@ TEST_F(Recovery, ALostAckDoesNotDeliverASendTwice)
 {
     b.qp.receive(b.at(0, 64));
     b.qp.receive(b.at(64, 64));
-    link.lose(2, op::ack);
+    link.lose(2, [](const Packet& packet) { return packet.opcode == op::ack || packet.opcode == op::sack; });
     EXPECT_TRUE(does(wr::send(a.at(0, 64))));
     EXPECT_EQ(b.cq.drain().size(), 1U);
     EXPECT_EQ(right.count(RXE_COUNT_duplicate_request), 2U);

@@ -36,8 +36,8 @@ TEST_F(Responder, AGapDrawsANakForTheExpectedPsnAndPlacesNothing)
     EXPECT_TRUE(answered(rdma(op::write_only, first_psn + 1, 0, 8, Bytes(8)), syndrome::sequence, first_psn));
     EXPECT_TRUE(deliver(rdma(op::write_only, first_psn + 2, 0, 8, Bytes(8))).empty());
     EXPECT_TRUE(same(a.buffer.bytes(), before));
-    EXPECT_TRUE(acknowledged(rdma(op::write_only, first_psn, 0, 0)));
-    EXPECT_TRUE(answered(rdma(op::write_only, first_psn + 5, 0, 0), syndrome::sequence, first_psn + 1));
+    EXPECT_TRUE(answered(rdma(op::write_only, first_psn, 0, 0), syndrome::ack, first_psn + 2));
+    EXPECT_TRUE(answered(rdma(op::write_only, first_psn + 5, 0, 0), syndrome::sequence, first_psn + 3));
 }
 
 TEST_F(Responder, ARetryThatFillsAGapDrawsAnAckEvenIfAnotherGapFollowsAtOnce)
@@ -46,10 +46,10 @@ TEST_F(Responder, ARetryThatFillsAGapDrawsAnAckEvenIfAnotherGapFollowsAtOnce)
     Packet retry = rdma(op::write_first, first_psn, 0, 8192, pattern(1024));
     retry.ack_request = false;
     link.inject(frame_of(retry));
-    const auto sent = deliver(data(op::write_middle, first_psn + 2, 1024));
+    const auto sent = deliver(data(op::write_middle, first_psn + 3, 1024));
     ASSERT_EQ(sent.size(), 2U);
-    EXPECT_EQ(std::tuple(sent[0].syndrome, sent[0].psn), std::tuple(syndrome::ack, first_psn));
-    EXPECT_EQ(std::tuple(sent[1].syndrome, sent[1].psn), std::tuple(syndrome::sequence, first_psn + 1));
+    EXPECT_EQ(std::tuple(sent[0].syndrome, sent[0].psn), std::tuple(syndrome::ack, first_psn + 1));
+    EXPECT_EQ(std::tuple(sent[1].syndrome, sent[1].psn), std::tuple(syndrome::sequence, first_psn + 2));
 }
 
 TEST_F(Responder, HalfOfAllPsnsAreDuplicatesAndHalfAreAhead)
@@ -181,7 +181,8 @@ TEST_F(Responder, WithoutMemoryForItsReplyARequestIsLostAndNoOlderReplyIs)
     for (; add.psn < first_psn + 4; add.psn++)
         deliver(add);
     world.fail_allocation = 1;
-    EXPECT_TRUE(drops(frame_of(add), RXE_COUNT_drop_backlog));
+    EXPECT_TRUE(answered(add, syndrome::sequence, add.psn));
+    EXPECT_EQ(left.count(RXE_COUNT_drop_backlog), 1U);
     EXPECT_EQ(deliver(add).at(0).original, 4U);
     add.psn = first_psn;
     EXPECT_EQ(deliver(add).at(0).original, 0U);

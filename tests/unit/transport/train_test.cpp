@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// A run of packets from the middle of a message takes a short cut, which must refuse all that the long way
-// does.
+// Packets from the middle of a message are taken as one train, which must refuse all that they would one by
+// one.
 #include "unit/fixture.h"
 
 namespace native {
 namespace {
 
-class Runs : public Scripted {
+class Trains : public Scripted {
 protected:
     static constexpr u32 mtu = Settings{}.mtu;
     static constexpr u32 packets = 10;
@@ -42,7 +42,7 @@ protected:
     const Bytes sent = pattern(packets * mtu, 7);
 };
 
-TEST_F(Runs, EndAtAWrongIcrc)
+TEST_F(Trains, EndAtAWrongIcrc)
 {
     std::vector<Frame> frames = write_of(20 * mtu);
     frames[victim].data[100] ^= 1;
@@ -50,7 +50,7 @@ TEST_F(Runs, EndAtAWrongIcrc)
     EXPECT_EQ(left.count(RXE_COUNT_drop_icrc), 1U);
 }
 
-TEST_F(Runs, EndAtAGap)
+TEST_F(Trains, EndAtAGap)
 {
     std::vector<Frame> frames = write_of(20 * mtu);
     frames.erase(frames.begin() + victim);
@@ -60,7 +60,7 @@ TEST_F(Runs, EndAtAGap)
               std::tuple(syndrome::sequence, first_psn + victim));
 }
 
-TEST_F(Runs, EndAtAStrangersPacket)
+TEST_F(Trains, EndAtAStrangersPacket)
 {
     std::vector<Frame> frames = write_of(20 * mtu);
     frames[victim].envelope.source = ipv4(10);
@@ -69,20 +69,20 @@ TEST_F(Runs, EndAtAStrangersPacket)
     EXPECT_EQ(left.count(RXE_COUNT_drop_wrong_peer), 1U);
 }
 
-TEST_F(Runs, EndWhereAWritesLastPacketIsDue)
+TEST_F(Trains, EndWhereAWritesLastPacketIsDue)
 {
     EXPECT_TRUE(stops_at_victim(write_of((victim + 1) * mtu)));
     EXPECT_TRUE(failed_because(a.qp, RXE_REASON_request_length));
 }
 
-TEST_F(Runs, EndWithTheReceive)
+TEST_F(Trains, EndWithTheReceive)
 {
     a.qp.receive(a.at(0, victim * mtu + 8));
     EXPECT_TRUE(stops_at_victim(frames_from({.opcode = op::send_first}, op::send_middle)));
     EXPECT_TRUE(fails(a.cq, RXE_WC_LOCAL_LENGTH));
 }
 
-TEST_F(Runs, EndWithTheRegionOfAReceiveThatOverrunsIt)
+TEST_F(Trains, EndWithTheRegionOfAReceiveThatOverrunsIt)
 {
     const Region inner(a.pd, a.buffer.memory, 0, victim * mtu + 8, access::all);
     a.qp.receive(inner.at(0, 20 * mtu));
@@ -90,14 +90,14 @@ TEST_F(Runs, EndWithTheRegionOfAReceiveThatOverrunsIt)
     EXPECT_TRUE(fails(a.cq, RXE_WC_LOCAL_PROTECTION));
 }
 
-TEST_F(Runs, EndWithTheReadThatTheyAnswer)
+TEST_F(Trains, EndWithTheReadThatTheyAnswer)
 {
     post(wr::read(a.at(0, victim * mtu), remote));
     EXPECT_TRUE(stops_at_victim(frames_from({.opcode = op::read_first}, op::read_middle)));
     EXPECT_EQ(left.count(RXE_COUNT_drop_stale), packets - victim);
 }
 
-TEST_F(Runs, HideNeitherACongestionMarkNorARequestForAnAck)
+TEST_F(Trains, HideNeitherACongestionMarkNorARequestForAnAck)
 {
     Packet first = rdma(op::write_first, first_psn, 0, 20 * mtu);
     first.ack_request = false;

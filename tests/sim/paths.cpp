@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "sim/paths.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+
+#include "support/flows.h"
+
+namespace native::sim {
+namespace {
+
+constexpr u64 packet_bytes = 1068;
+constexpr u64 packet_bits = 8 * packet_bytes;
+// With less, a QP of the usual timeout would be near giving up even on a perfectly fair link.
+constexpr u64 least_packets_per_second = 30;
+// This keeps a seed short.
+constexpr u64 most_packets_under_way = 200;
+
+// Each power of two in the range is as likely as any other.
+u64 spread_between(Random& random, u64 low, u64 high)
+{
+    for (;;) {
+        const u64 power = u64{1} << random.below(40);
+        const u64 value = power + random.next() % power;
+        if (value >= low && value <= high)
+            return value;
+    }
+}
+
+Conditions draw_path(Random& random, u32 flows)
+{
+    Conditions path;
+    const u64 slowest = std::max<u64>(1'000'000, flows * least_packets_per_second * packet_bits);
+    do {
+        path.delay = spread_between(random, 10 * us, 150 * ms);
+        path.bits_per_second = spread_between(random, slowest, flows == 1 ? 2'000'000'000 : 100'000'000);
+    } while (2 * path.delay / us * path.bits_per_second / 1'000'000 > most_packets_under_way * packet_bits);
+    // From 16 packets to a tenth of a second.
+    const u64 longest_queue = std::clamp<u64>(path.bits_per_second / packet_bits / 10, 32, 200);
+    path.queue_bytes = spread_between(random, 16, longest_queue) * packet_bytes;
+    path.shaper_is_local = random.one_in(3);
+    path.loss = random.pick({0.0, 0.0, 0.0, 0.001, 0.01, 0.05});
+    path.spread = random.one_in(4) ? spread_between(random, 2 * us, std::min(path.delay, 5 * ms)) : 0;
+    return path;
+}
+
+u64 packet_time_of(const Conditions& path)
+{
+    return packet_bits * second / path.bits_per_second;
+}
+
+// With the queue full.
+u64 longest_round_trip(const Conditions& path)
+{
+    return 2 * path.delay + path.spread + (1 + path.queue_bytes / packet_bytes) * packet_time_of(path);
+}
+
+// A QP of the usual timeout gives up after a second. That is only a few tries on a long path that loses
+// packets.
+u8 timeout_for(const Conditions& path, u32 flows)
+{
+    const bool loses = path.loss != 0 || flows > 1;
+    return loses && longest_round_trip(path) > 60 * ms ? 17 : 14;
+}
+
+class PathRun {
+public:
+    explicit PathRun(Stage& stage) : stage_(stage)
+    {
+        Random& random = stage.random;
+        stage.world.advance(random.below(4000) * (5 * ms)); // to any point of the engine's epochs
+        const u32 count = random.one_in(3) ? 1 : spread_between(random, 2, 64);
+        stage.link.conditions = draw_path(random, count);
+        second_path_ = draw_path(random, count);
+        Settings settings = FlowOptions{}.settings;
+        settings.timeout =
+            std::max(timeout_for(stage.link.conditions, count), timeout_for(second_path_, count));
+        const u32 standard_in_four = random.pick({0, 0, 2, 4});
+        const u32 opcode = random.pick({RXE_WR_WRITE, RXE_WR_SEND, RXE_WR_READ});
+        for (u32 i = 0; i < count; i++) {
+            standard_.push_back(random.below(4) < standard_in_four);
+            flows_.add({.opcode = opcode, .standard = standard_.back(), .settings = settings});
+        }
+    }
+
+    void change_path() { stage_.link.conditions = second_path_; }
+
+    // The flows get some time to settle, and are then watched for as long.
+    void run_and_check()
+    {
+        const Conditions& path = stage_.link.conditions;
+        const u64 packet_time = packet_time_of(path);
+        const u64 for_fairness =
+            standard_.size() == 1 ? 0 : std::max(500 * ms, 150 * standard_.size() * packet_time);
+        const u64 time = std::max({40 * longest_round_trip(path), 3000 * packet_time, for_fairness});
+        // What was learnt on a slower path takes some of its round trips to wear off.
+        flows_.run_for(std::max(time, std::min(4 * previous_round_trip_, 30'000 * packet_time)));
+        for (u32 waits = 0; flows_.run_for(time / 4).least() == 0; waits++)
+            require(waits * time / 4 < 3 * second, "every flow gets going");
+        previous_round_trip_ = longest_round_trip(path);
+        const Flows::Outcome outcome = flows_.run_for(time);
+        if (stage_.verbose)
+            describe(path, outcome);
+
+        require(outcome.least() > 0, "every flow makes progress");
+        check_use(path, outcome);
+        check_fairness(outcome);
+        check_repeats(path, outcome);
+        stage_.totals.packets += outcome.packets;
+        stage_.totals.retransmitted += outcome.repeated;
+        stage_.totals.digest = Random::scramble(stage_.totals.digest + outcome.packets);
+    }
+
+private:
+    bool has_standard_flows() const { return std::count(standard_.begin(), standard_.end(), true) != 0; }
+
+    void describe(const Conditions& path, const Flows::Outcome& outcome) const
+    {
+        std::printf("%zu flows%s; %.3f ms each way, spread %.3f ms, %.1f Mbit/s, %s queue of %llu, loss %g: "
+                    "use %.2f, least share %.2f, %llu packets, %llu repeated, %llu lost\n",
+                    standard_.size(), has_standard_flows() ? ", some standard" : "", path.delay / 1e6,
+                    path.spread / 1e6, path.bits_per_second / 1e6, path.shaper_is_local ? "local" : "distant",
+                    path.queue_bytes / packet_bytes, path.loss, outcome.total() / flows_.line_rate(),
+                    least_share(outcome), outcome.packets, outcome.repeated, outcome.lost);
+    }
+
+    // Of the mean among flows of its own kind.
+    double least_share(const Flows::Outcome& outcome) const
+    {
+        double least = 1;
+        for (const bool kind : {false, true}) {
+            std::vector<double> rates;
+            for (u32 i = 0; i < standard_.size(); i++)
+                if (standard_[i] == kind)
+                    rates.push_back(outcome.rates[i]);
+            const Flows::Outcome of_kind{.rates = rates};
+            if (!rates.empty())
+                least =
+                    std::min(least, of_kind.least() * static_cast<double>(rates.size()) / of_kind.total());
+        }
+        return least;
+    }
+
+    void check_use(const Conditions& path, const Flows::Outcome& outcome) const { CHECK_USE }
+
+    void check_fairness(const Flows::Outcome& outcome) const { CHECK_FAIR }
+
+    void check_repeats(const Conditions& path, const Flows::Outcome& outcome) const {CHECK_REP}
+
+    Stage& stage_;
+    Node source_{stage_.world, ipv4(1)};
+    Node sink_{stage_.world, ipv4(2)};
+    Flows flows_{stage_.link, source_, sink_};
+    Conditions second_path_;
+    u64 previous_round_trip_ = 0;
+    std::vector<bool> standard_; // for each flow
+};
+
+} // namespace
+
+void simulate_path(Stage& stage)
+{
+    PathRun run(stage);
+    run.run_and_check();
+    run.change_path();
+    run.run_and_check();
+}
+
+} // namespace native::sim

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+// The congestion controller on its own, on a path that is no more than a formula.
+#include <gtest/gtest.h>
+
+#include "transport/swift.hpp"
+
+namespace rxe {
+namespace {
+
+class SwiftTest : public testing::Test {
+protected:
+    // A window is sent and delivered. What the path cannot hold waits in its queue.
+    void run_rounds(u32 rounds, u32 lost_in_each = 0)
+    {
+        for (; rounds != 0; --rounds) {
+            const u32 packets = swift.window();
+            latest = std::max(base, packets * packet_time);
+            now += latest;
+            swift.on_sample({now - latest, latest}, now);
+            swift.on_delivered(packets);
+            if (lost_in_each != 0)
+                swift.on_congestion(lost_in_each, now);
+        }
+    }
+
+    Swift swift;
+    Time now = 1;
+    Time base = 10 * millisecond;
+    Time packet_time = 10 * microsecond;
+    Time latest = 0;
+};
+
+TEST_F(SwiftTest, DoublesOnAnEmptyPath)
+{
+    run_rounds(5);
+    EXPECT_EQ(swift.window(), 32 * Swift::initial_window);
+}
+
+TEST_F(SwiftTest, SettlesWithTheTargetsQueue)
+{
+    run_rounds(60);
+    // A sixteenth of the base, and the geometric mean of 100 ms and the packet's time.
+    EXPECT_NEAR(static_cast<double>(latest - base), 1.625 * millisecond, 0.4 * millisecond);
+}
+
+TEST_F(SwiftTest, ALossWithoutAQueueCostsPartOfAPacket)
+{
+    run_rounds(5);
+    swift.on_congestion(4, now);
+    EXPECT_EQ(swift.window(), 317U);
+}
+
+TEST_F(SwiftTest, LossesBehindAQueueCostHalfTheWindowOnceInARound)
+{
+    base = 100 * microsecond;
+    packet_time = 100 * microsecond;
+    run_rounds(40);
+    now += latest;
+    const u32 before = swift.window();
+    for (u32 i = 0; i < 10; i++)
+        swift.on_congestion(1, now);
+    EXPECT_EQ(swift.window(), (before + 1) / 2);
+}
+
+TEST_F(SwiftTest, LessThanAPacketIsKeptByPacing)
+{
+    for (u32 i = 0; i < 20; i++) {
+        now += swift.pacing_interval();
+        run_rounds(1, 10);
+    }
+    EXPECT_EQ(swift.window(), 1U);
+    EXPECT_GT(swift.pacing_interval(), 4 * base);
+}
+
+TEST_F(SwiftTest, FollowsAPathThatGrowsLonger)
+{
+    run_rounds(40);
+    base *= 3;
+    run_rounds(20);
+    EXPECT_GE(swift.window(), base / packet_time);
+}
+
+TEST_F(SwiftTest, ForgetsALeastRoundTripThatNeverComesBack)
+{
+    packet_time = 100 * microsecond;
+    run_rounds(40);
+    const Time longer = 3 * base;
+    // The jitter keeps the round trip from looking level.
+    while (now < 20'000 * millisecond) {
+        base = longer + now / 7 % (4 * millisecond);
+        run_rounds(1);
+    }
+    EXPECT_GE(swift.window(), longer / packet_time * 3 / 4);
+}
+
+} // namespace
+} // namespace rxe
