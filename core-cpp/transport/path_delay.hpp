@@ -23,7 +23,9 @@ public:
     // For decisions that are cheap to get wrong, and urgent.
     Time latest_queueing() const { return latest_ - std::min(base_, latest_); }
     // Less queueing than this may only be the hosts' scheduling or the path's jitter.
-    Time noise() const { return host_noise + base_ / 16; }
+    Time noise() const { return host_noise + std::clamp<Time>(jitter_, base_ / 16, base_ / 2); }
+    // How far the path reorders packets, which no queue does.
+    void set_jitter(Time jitter) { jitter_ = jitter; }
 
     bool is_draining() const { return drain_until_ != 0; }
 
@@ -49,8 +51,9 @@ private:
     Time round_least_ = never;
     Time previous_round_least_ = 0;
     Time round_began_at_ = 0;
-    Time drain_until_ = 0;  // it ends with a packet that is sent after this
-    Time drain_level_ = 0;  // the round trip when the latest drain began
+    Time drain_until_ = 0; // it ends with a packet that is sent after this
+    Time drain_level_ = 0; // the round trip when the latest drain began
+    u32 jitter_ = 0;
     u32 tick_ = 0;          // of the clock at the latest sample
     u8 level_samples_ = 0;  // in this drain
     bool is_level_ = false; // all through it

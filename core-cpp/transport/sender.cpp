@@ -167,7 +167,9 @@ PacketRange Sender::newest_probe() const
     while (end > completed_ + 1 && reads_.piece_with(end - 1).size() == 1 &&
            reads_.index_from(end - 1) >= max_reads())
         end = end - 1;
-    return end > reported_ ? PacketRange{end - 1, end} : PacketRange{};
+    // The peer may have reported a request whose responses are the ones that are lost.
+    const PacketNumber known = reads_.piece_with(end - 1).empty() ? reported_ : executed_;
+    return end > known ? PacketRange{end - 1, end} : PacketRange{};
 }
 
 PacketRange Sender::next_repeat(Time now)
@@ -300,7 +302,7 @@ void Sender::on_progress(u32 delivered, Time now, PacketNumber placed)
         return;
     // If a probe has brought in the oldest packet and no more, those behind it may be lost as well.
     const bool is_tail_in_doubt =
-        retry_.has_expired() && completed == completed_ + 1 && reported_ == completed;
+        retry_.has_expired() && completed == completed_ + 1 && executed_ == completed;
     probes_ = is_tail_in_doubt && next_ != completed ? Probes::newest : Probes::none;
     completed_ = completed;
     rnr_retries_ = 0;
@@ -388,6 +390,7 @@ void Sender::on_sack_counts(Sack::Counts counts, Time now)
 void Sender::on_needless_repeat(Time now)
 {
     reorder_window_.on_needless_repeat(now, 2 * round_trip_.smoothed());
+    swift_.set_jitter(reorder_window_.size());
 }
 
 void Sender::on_duplicate_response(Psn psn, Time now)
@@ -458,6 +461,7 @@ Sender::Outcome Sender::detect_losses(Time now)
     if (losses.packets == 0 && !has_lost_track_)
         return Outcome::none;
     reorder_window_.on_loss();
+    swift_.set_jitter(reorder_window_.size());
     if (!selective_ || has_lost_track_ || attributes_.retry_count == 0)
         return go_back_for_loss(now);
     has_repaired_ = true;

@@ -31,6 +31,7 @@ public:
     // `packets` were delivered while the window was the limit. One that is never filled has shown nothing.
     void on_delivered(u32 packets);
     void on_sample(RoundTrip::Sample sample, Time now);
+    void set_jitter(Time jitter) { delay_.set_jitter(jitter); }
     // So many packets were lost or marked.
     void on_congestion(u32 packets, Time now);
     // The same for a signal that tells no number, and may be repeated: it counts once in a round.

@@ -7,6 +7,7 @@
  * As with TCP small queues, the bound is a time. It follows how long the link takes
  * to drain half of it, so a fast link stays busy and a slow one keeps a short queue.
  */
+#include <linux/hash.h>
 #include <linux/security.h>
 #include <net/sock.h>
 
@@ -19,6 +20,17 @@
 /* A packet then waits from one to two such times, which is within CoDel's target of 5 ms. */
 #define RXE_DRAIN_SHORTEST	NSEC_PER_MSEC
 #define RXE_DRAIN_LONGEST	(5 * NSEC_PER_MSEC / 2)
+
+/*
+ * fq_codel picks a flow's queue by the top bits of its hash, and flows that share a queue
+ * share one flow's rate. Multiples of the golden ratio stay apart where random ones collide.
+ */
+static u32 rxe_next_flow_hash(void)
+{
+	static atomic_t flows;
+
+	return __hash_32(atomic_inc_return(&flows));
+}
 
 static void rxe_socket_resize(struct sock *sk, u64 drain_time)
 {
@@ -63,6 +75,7 @@ int rxe_socket_open(struct rxe_socket *socket, struct net *net)
 	sk->sk_type = SOCK_DGRAM;
 	sk->sk_protocol = IPPROTO_UDP;
 	sk->sk_sndbuf = RXE_SNDBUF_FIRST;
+	sk->sk_txhash = rxe_next_flow_hash();
 	*socket = (struct rxe_socket) {
 		.sk = sk,
 		.usual_write_space = sk->sk_write_space,

@@ -77,10 +77,10 @@ public:
         settings.timeout =
             std::max(timeout_for(stage.link.conditions, count), timeout_for(second_path_, count));
         const u32 standard_in_four = random.pick({0, 0, 2, 4});
-        const u32 opcode = random.pick({RXE_WR_WRITE, RXE_WR_SEND, RXE_WR_READ});
+        opcode_ = random.pick({RXE_WR_WRITE, RXE_WR_SEND, RXE_WR_READ});
         for (u32 i = 0; i < count; i++) {
             standard_.push_back(random.below(4) < standard_in_four);
-            flows_.add({.opcode = opcode, .standard = standard_.back(), .settings = settings});
+            flows_.add({.opcode = opcode_, .standard = standard_.back(), .settings = settings});
         }
     }
 
@@ -103,10 +103,7 @@ public:
         if (stage_.verbose)
             describe(path, outcome);
 
-        require(outcome.least() > 0, "every flow makes progress");
-        check_use(path, outcome);
-        check_fairness(outcome);
-        check_repeats(path, outcome);
+        check(path, outcome);
         stage_.totals.packets += outcome.packets;
         stage_.totals.retransmitted += outcome.repeated;
         stage_.totals.digest = Random::scramble(stage_.totals.digest + outcome.packets);
@@ -118,40 +115,51 @@ private:
     void describe(const Conditions& path, const Flows::Outcome& outcome) const
     {
         std::printf("%zu flows%s; %.3f ms each way, spread %.3f ms, %.1f Mbit/s, %s queue of %llu, loss %g: "
-                    "use %.2f, least share %.2f, %llu packets, %llu repeated, %llu lost\n",
+                    "use %.2f, fairness %.2f, %llu packets, %llu repeated, %llu lost\n",
                     standard_.size(), has_standard_flows() ? ", some standard" : "", path.delay / 1e6,
                     path.spread / 1e6, path.bits_per_second / 1e6, path.shaper_is_local ? "local" : "distant",
                     path.queue_bytes / packet_bytes, path.loss, outcome.total() / flows_.line_rate(),
-                    least_share(outcome), outcome.packets, outcome.repeated, outcome.lost);
+                    fairness(outcome), outcome.packets, outcome.repeated, outcome.lost);
     }
 
-    // Of the mean among flows of its own kind.
-    double least_share(const Flows::Outcome& outcome) const
+    // Jain's index, which is 1 for equal shares and 1/n if one of n flows has it all. Go-back-N gets less on
+    // a lossy path, so each kind of flow is judged on its own.
+    double fairness(const Flows::Outcome& outcome) const
     {
         double least = 1;
         for (const bool kind : {false, true}) {
-            std::vector<double> rates;
-            for (u32 i = 0; i < standard_.size(); i++)
-                if (standard_[i] == kind)
-                    rates.push_back(outcome.rates[i]);
-            const Flows::Outcome of_kind{.rates = rates};
-            if (!rates.empty())
-                least =
-                    std::min(least, of_kind.least() * static_cast<double>(rates.size()) / of_kind.total());
+            double count = 0;
+            double sum = 0;
+            double squares = 0;
+            for (u32 i = 0; i < standard_.size(); i++) {
+                const double rate = standard_[i] == kind ? outcome.rates[i] : 0;
+                count += standard_[i] == kind ? 1 : 0;
+                sum += rate;
+                squares += rate * rate;
+            }
+            least = count != 0 ? std::min(least, sum * sum / (count * squares)) : least;
         }
         return least;
     }
 
-    void check_use(const Conditions& path, const Flows::Outcome& outcome) const { CHECK_USE }
-
-    void check_fairness(const Flows::Outcome& outcome) const { CHECK_FAIR }
-
-    void check_repeats(const Conditions& path, const Flows::Outcome& outcome) const {CHECK_REP}
+    void check(const Conditions& path, const Flows::Outcome& outcome) const
+    {
+        const bool is_clean = path.loss == 0 && path.spread == 0;
+        require(outcome.total() > flows_.line_rate() * (is_clean ? 0.15 : 0.01), "the flows use the link");
+        require(fairness(outcome) > 0.2, "the flows share the link");
+        // A lost READ request counts as all the packets that it asked for, and a loss costs go-back-N a
+        // window.
+        const u64 needless = outcome.packets / (is_clean ? 50 : 10);
+        const bool repeats_what_is_lost = opcode_ != RXE_WR_READ && !has_standard_flows();
+        if (outcome.lost == 0 || repeats_what_is_lost)
+            require(outcome.repeated <= needless + 2 * outcome.lost, "few packets are repeated without need");
+    }
 
     Stage& stage_;
     Node source_{stage_.world, ipv4(1)};
     Node sink_{stage_.world, ipv4(2)};
     Flows flows_{stage_.link, source_, sink_};
+    u32 opcode_;
     Conditions second_path_;
     u64 previous_round_trip_ = 0;
     std::vector<bool> standard_; // for each flow

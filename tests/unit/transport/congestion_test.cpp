@@ -90,8 +90,8 @@ TEST_F(Congestion, TheWindowStartsSmallGrowsOnALongPathAndShrinksOnLoss)
     EXPECT_GE(grown.window, 256U);
     EXPECT_NEAR(static_cast<double>(grown.round_trip_ns), 10.0 * ms, 1.0 * ms);
 
-    link.lose(4, op::write_middle);
-    EXPECT_TRUE(does(wr::write(near.at(0, 8000), far.all())));
+    link.lose(10, op::write_middle);
+    EXPECT_TRUE(does(wr::write(near.at(0, 16000), far.all())));
     EXPECT_LT(a.qp.status().window, grown.window);
 }
 

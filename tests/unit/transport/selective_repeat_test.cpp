@@ -96,6 +96,17 @@ TEST_F(SelectiveRepeat, LaterReadsAndAtomicsWaitForALostWriteAndRunOnce)
     EXPECT_EQ(std::tuple(a.buffer.word(8), a.buffer.word(16), repeated()), std::tuple(40U, 42U, 1U));
 }
 
+TEST_F(SelectiveRepeat, AReadThatWasHeldAndWhoseResponsesWereLostIsNotFetchedByProbesAlone)
+{
+    lose(1, op::write_only, 0);
+    link.lose(40, [](const Packet& packet) { return packet.is_read_response(); });
+    a.qp.post(wr::write(a.at(size, 8), b.at(size, 8)));
+    a.qp.post(wr::read(a.at(0, size), b.at(0, size)));
+    EXPECT_TRUE(succeeds(a.cq, 2));
+    EXPECT_TRUE(moved());
+    EXPECT_LE(timeouts(), 1U);
+}
+
 TEST_F(SelectiveRepeat, AReadsLastByteIsPlacedLast)
 {
     const Bytes before = a.buffer.bytes();
