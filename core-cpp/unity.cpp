@@ -18,6 +18,7 @@
 #include "queue/receive_queue.cpp"
 #include "queue/ring.cpp"
 #include "queue/send_queue.cpp"
+#include "transport/deliveries.cpp"
 #include "transport/discovery.cpp"
 #include "transport/path_delay.cpp"
 #include "transport/receiver.cpp"

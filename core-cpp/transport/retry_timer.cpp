@@ -57,23 +57,27 @@ void RetryTimer::on_sent(Time now, Patience patience)
 {
     last_sent_at_ = now;
     if (state_ == State::stopped)
-        on_progress(now, patience);
+        restart(now, patience);
     else if (state_ == State::running && !silence_has_lasted())
         schedule_probe(now, patience);
 }
 
-void RetryTimer::on_progress(Time now, Patience patience)
+void RetryTimer::on_answer(Time now, Patience patience)
 {
-    if (backoff_ != 0) {
-        // An answer that follows a probe by about a round trip is most likely that probe's.
-        const Time since_probe = now - last_sent_at_;
-        const Time likely_longest =
-            patience.round_trip != 0 ? patience.round_trip : unmeasured_probe_interval / 4;
-        const bool probe_was_needed = since_probe <= likely_longest && since_probe >= patience.round_trip / 4;
-        has_answered_ = true;
-        lossy_ = lossy_ || probe_was_needed;
-        last_silence_ = probe_was_needed ? 0 : now - silent_since_;
-    }
+    if (backoff_ == 0)
+        return;
+    // An answer that follows a probe by about a round trip is most likely that probe's.
+    const Time since_probe = now - last_sent_at_;
+    const Time likely_longest =
+        patience.round_trip != 0 ? patience.round_trip : unmeasured_probe_interval / 4;
+    const bool probe_was_needed = since_probe <= likely_longest && since_probe >= patience.round_trip / 4;
+    has_answered_ = true;
+    lossy_ = lossy_ || probe_was_needed;
+    last_silence_ = probe_was_needed ? 0 : now - silent_since_;
+}
+
+void RetryTimer::restart(Time now, Patience patience)
+{
     silent_since_ = now;
     state_ = State::running;
     backoff_ = 0;

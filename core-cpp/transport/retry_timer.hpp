@@ -33,7 +33,9 @@ public:
     }
 
     void on_sent(Time now, Patience patience);
-    void on_progress(Time now, Patience patience);
+    // An answer has brought progress. One of restart() and stop() has to follow.
+    void on_answer(Time now, Patience patience);
+    void restart(Time now, Patience patience);
     Expiry expire(Time now, Patience patience);
     void stop();
 

@@ -1,23 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// Decides which of a connection's request packets leave and when, and learns which have been delivered.
+// Decides which of a connection's request packets leave and when.
 //
-// A request is delivered when the peer has it, and a READ or an atomic when its response is here. Between two
-// of our ends only the holes are sent again. With any other peer, a loss means going back to the oldest
-// packet.
+// Between two of our ends only the holes are sent again. With any other peer, a loss means going back to the
+// oldest packet.
 //
-//   completed_ ....... executed_ ....... reported_ ....... next_ ....... sent_
-//         holes: responses    holes: requests       in flight     to be sent again after a go-back
+//   completed() ............ next() ............ sent()
+//              in flight        to be sent again after a go-back
 #pragma once
 
 #include "transport/backoff.hpp"
-#include "transport/outstanding_reads.hpp"
+#include "transport/deliveries.hpp"
 #include "transport/pacer.hpp"
 #include "transport/push_back.hpp"
 #include "transport/reorder_window.hpp"
 #include "transport/retry_timer.hpp"
-#include "transport/scoreboard.hpp"
 #include "transport/swift.hpp"
-#include "wire/sack.hpp"
 
 namespace rxe {
 
@@ -49,13 +46,13 @@ public:
     void stop();
 
     // All before it have been acknowledged, and their responses placed.
-    PacketNumber completed() const { return completed_; }
+    PacketNumber completed() const { return deliveries_.completed(); }
     PacketNumber next() const { return next_; }
     PacketNumber sent() const { return sent_; }
     Psn psn_of(PacketNumber packet) const { return packet.psn(first_psn_); }
     // A PSN before completed() gives a number far beyond sent().
-    PacketNumber number_of(Psn psn) const { return completed_ + psn.since(psn_of(completed_)); }
-    const OutstandingReads& reads() const { return reads_; }
+    PacketNumber number_of(Psn psn) const { return completed() + psn.since(psn_of(completed())); }
+    const OutstandingReads& reads() const { return deliveries_.reads(); }
     u32 window() const { return awaits_receiver_ ? 1 : swift_.window(); }
     u32 window_room() const;
     Time round_trip() const { return round_trip_.smoothed(); }
@@ -69,7 +66,7 @@ public:
     u32 next_read(const Limits& limits, PacketNumber end);
     void on_built(u32 packets, bool draws_answer, Time now);
     // Makes sure of the memory for on_read_built().
-    [[nodiscard]] bool reserve_read() { return reads_.reserve(); }
+    [[nodiscard]] bool reserve_read() { return deliveries_.reads().reserve(); }
     void on_read_built(u32 packets, Time now);
     // Of those built, the host took `taken`, and may have sent those up to `doubtful_end`.
     void on_burst_sent(PacketRange taken, PacketNumber doubtful_end, Time now);
@@ -77,7 +74,7 @@ public:
     void skip_to(PacketNumber end, Time now);
 
     bool is_probing() const { return probes_ != Probes::none; }
-    bool has_repeats() const { return is_probing() || scoreboard_.lost() != 0; }
+    bool has_repeats() const { return is_probing() || deliveries_.has_losses(); }
     // Packets to send again, before anything else. The range is empty if none may leave now.
     PacketRange next_repeat(Time now);
     void on_repeated(PacketRange range, Time now);
@@ -94,9 +91,15 @@ public:
     Outcome on_sequence_nak(PacketNumber expected, Time now);
     Outcome on_rnr_nak(PacketNumber packet, Time delay, Time now);
     // Early responses are being held. on_executed() has been told of the first.
-    void on_responses_held(PacketRange range, Time now);
+    void on_responses_held(PacketRange range, Time now)
+    {
+        on_progress(deliveries_.on_responses_held(range), now);
+    }
     // The responses from completed() on are in their places.
-    void on_responses_placed(u32 packets, Time now);
+    void on_responses_placed(u32 packets, Time now)
+    {
+        on_progress(deliveries_.on_responses_placed(packets), now);
+    }
     void on_duplicate_response(Psn psn, Time now);
     void on_marks(u32 packets, Time now) { swift_.on_congestion(packets, now); }
     void on_cnp(Time now) { swift_.on_congestion_event(now, eighth_of_window()); }
@@ -104,7 +107,7 @@ public:
     // Time. Call detect_losses() after answers as well.
     Outcome detect_losses(Time now);
     RetryTimer::Expiry on_timers(Time now);
-    bool has_holes() const { return !scoreboard_.empty() || has_lost_track_; }
+    bool has_holes() const { return deliveries_.has_holes(); }
     // Whether the path may be dropping whole bursts. It says so once for each run of timeouts.
     bool take_suspicion_of_bursts();
     // For an expiry that asks for it.
@@ -117,7 +120,7 @@ public:
 private:
     enum class Probes : u8 { none, newest, oldest, oldest_and_newest };
 
-    // The packets from completed_ to next_ must fit the peer's reorder buffer and a SACK's offsets.
+    // The packets from completed() to next_ must fit the peer's reorder buffer and a SACK's offsets.
     static constexpr u32 max_span = 2 * Swift::max_window;
 
     RetryTimer::Patience patience() const { return {round_trip_.likely_longest(), swift_.pacing_interval()}; }
@@ -128,17 +131,10 @@ private:
     u32 room_within(const Limits& limits);
     bool may_time(PacketNumber packet) const;
     void on_sent(u32 packets, Time now);
-    PacketRange oldest_probe();
-    PacketRange newest_probe() const;
     void pause_until(Time until);
 
-    PacketNumber first_unplaced_response() const;
-    bool has_gone_back() const { return went_back_to_ == completed_ && !has_probed_; }
-    void add_hole(PacketRange range, Time now);
-    u32 advance_executed(PacketNumber end, Time now);
-    u32 fill_holes(PacketRange range, Time now);
-    void on_progress(u32 delivered, Time now, PacketNumber placed = {});
-    void forget_reneged(PacketNumber expected, Time now);
+    bool has_gone_back() const { return went_back_to_ == completed() && !has_probed_; }
+    void on_progress(Deliveries::Progress progress, Time now);
     Outcome go_back_for_loss(Time now);
     void on_sack_counts(Sack::Counts counts, Time now);
     void on_needless_repeat(Time now);
@@ -146,17 +142,13 @@ private:
     const rxe_qp_attributes& attributes_;
     Timers& timers_;
 
-    PacketNumber completed_;
-    PacketNumber executed_;
-    PacketNumber reported_; // the end of the highest request that the peer is known to have
     PacketNumber next_;
     PacketNumber sent_;                        // the first that has never left
     PacketNumber asked_until_;                 // the end of the newest packet that draws an answer
     PacketNumber filled_until_;                // the window held back the packet with this number
     std::optional<PacketNumber> went_back_to_; // at the latest go-back
 
-    OutstandingReads reads_;
-    Scoreboard scoreboard_;
+    Deliveries deliveries_;
     ReorderWindow reorder_window_;
     RoundTrip round_trip_;
     Swift swift_;
@@ -172,7 +164,6 @@ private:
     u8 rnr_retries_ = 0;
     u8 burst_timeouts_ = 0;        // since an answer last showed that several packets arrived together
     bool awaits_receiver_ = false; // after an RNR NAK, one packet goes alone until it is answered
-    bool has_lost_track_ = false;  // a hole did not fit the scoreboard
     bool has_probed_ = false;      // since the latest go-back, so its gap may be reported again
     bool has_repaired_ = false;    // a hole since the last probe, so a duplicate may mean reordering
     bool selective_ = false;

@@ -35,7 +35,7 @@ MUTATIONS = {
     "replay-cache": Mutation("work/packet_builder.cpp", "headers.swap_or_add = request.value;", ""),
     "psn-comparison": Mutation("base/numbers.hpp", "since(other) >= 0x800000", "since(other) >= 0xffffff"),
     "ack-is-no-answer": Mutation(
-        "transport/sender.cpp", "reads_.empty() ? sent_ : std::max(reads_[0].first, completed_)", "sent_"
+        "transport/deliveries.cpp", "awaited_response().value_or(executed_)", "executed_"
     ),
     "fence": Mutation("work/send_work.cpp", "if (wqe.has(RXE_WR_FENCE))", "if (false)"),
     "offload-unconfirmed": Mutation(
@@ -50,7 +50,7 @@ MUTATIONS = {
     "base-ages": Mutation("transport/path_delay.cpp", "base_ = epoch_least_;", ""),
     "scoreboard-repeat": Mutation("transport/scoreboard.cpp", "delivered > hole.sent || latest_repaired_ > hole.since", "false"),
     "scoreboard-early": Mutation("transport/scoreboard.cpp", "now < hole.since + reorder_window", "false"),
-    "scoreboard-renege": Mutation("transport/sender.cpp", "    forget_reneged(end, now);", ""),
+    "scoreboard-renege": Mutation("transport/sender.cpp", "deliveries_.on_awaited_request(now);", ";"),
     "reorder-gap": Mutation("transport/reorder_buffer.cpp", " && runs_[0].psns.first == expected", ""),
     "reorder-bound": Mutation("transport/reorder_buffer.cpp", "bytes_ + cost > RXE_MAX_QP_REORDER", "false"),
     "icrc": Mutation("wire/arrivals.cpp", "reason = Reason::bad_icrc;", ";"),

@@ -126,11 +126,11 @@ void measure_faults(Crowd& crowd)
         require_success(crowd.near_cq.wait());
 }
 
-// It stops once each sender has had a few turns.
+// It stops once the senders' windows have had time to grow.
 void measure_local(Crowd& crowd)
 {
     constexpr size_t size = size_t{4} << 20;
-    constexpr size_t share = size_t{256} << 10;
+    constexpr size_t share = size_t{2} << 20;
     crowd.connect({.timeout = 14, .rnr_timer = 28});
     const Region source(crowd.near.pd(), size);
     const Region sink(crowd.far.pd(), size);
