@@ -59,7 +59,8 @@ cxx-add  := -std=gnu++20 -ffreestanding -fno-exceptions -fno-rtti -fno-threadsaf
 	-fno-use-cxa-atexit -g1 -I$(src)/core-cpp
 
 # A small message costs little more than its calls, so inline across the engine's layers.
-cxx-add += $(call cc-option,-fwhole-program --param=max-inline-insns-auto=200)
+cxx-add += $(call cc-option,-fwhole-program --param=max-inline-insns-auto=200 \
+	--param=inline-unit-growth=150)
 # Small structures are cleared and copied faster without the string instructions.
 cxx-add += $(call cc-option,-mstringop-strategy=libcall)
 

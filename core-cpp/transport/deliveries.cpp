@@ -140,7 +140,7 @@ PacketRange Deliveries::oldest_probe()
     if (piece.size() > 1 && piece.first == executed_) {
         if (!reads_.reserve())
             return piece;
-        reads_.split_oldest();
+        reads_.split_oldest(completed_ + 1);
     }
     return {completed_, completed_ + 1};
 }

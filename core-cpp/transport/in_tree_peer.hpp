@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // The workarounds for a peer that runs Linux's in-tree driver, as of 7.3. None harms any other peer.
+//
+// One is kept for every standard peer, in Sender::newest_probe(). Once that driver has served a duplicate
+// READ from some address, it ignores those that start before it. So a piece is only ever asked for again from
+// its oldest missing packet.
 #pragma once
 
 #include "wire/packet.hpp"

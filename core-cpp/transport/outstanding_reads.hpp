@@ -33,12 +33,12 @@ public:
 
     [[nodiscard]] bool reserve() { return pieces_.reserve(); }
     void push(PacketRange piece) { pieces_.push(piece); }
-    // Makes the first packet a piece of its own. Needs the same room as push().
-    void split_oldest()
+    // Cuts the oldest piece in two. Needs the same room as push().
+    void split_oldest(PacketNumber at)
     {
         const PacketNumber first = pieces_[0].first;
-        pieces_[0].first = first + 1;
-        pieces_.insert(0, {first, first + 1});
+        pieces_[0].first = at;
+        pieces_.insert(0, {first, at});
     }
     void on_placed(PacketNumber end)
     {

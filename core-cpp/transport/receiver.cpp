@@ -81,7 +81,8 @@ Reason Receiver::on_early(const Train& train, u32 psns, Time now, Simd& simd)
     using Outcome = ReorderBuffer::Outcome;
     const Outcome outcome = early_.hold(*train.datagram, {train.psn, psns}, expected_, simd);
     if (selective_ && holds_requests()) {
-        counts_.duplicates += outcome == Outcome::duplicate ? 1 : 0;
+        // A READ may only overlap the probe for its last packet, which says nothing about reordering.
+        counts_.duplicates += outcome == Outcome::duplicate && psns == 1 ? 1 : 0;
         ack_owed_ = ack_owed_ || train.ack_request || outcome == Outcome::held_behind_new_gap;
     }
     open_gap(now);

@@ -56,9 +56,14 @@ bool ResponderResources::has_room_for(const Train& request) const
     return limit() != 0 && to_evict(request) <= answered_;
 }
 
-bool ResponderResources::reserve(const Train& request)
+Result<ResponderResources::Place> ResponderResources::find_place(const Train& request)
 {
-    return (to_evict(request) != 0 || requests_.reserve()) && responses_.reserve();
+    const Place place{to_evict(request), continues_read(request)};
+    if (limit() == 0 || place.evictions > answered_)
+        return Reason::too_many_reads;
+    if ((place.evictions == 0 && !requests_.reserve()) || !responses_.reserve())
+        return Reason::no_memory;
+    return place;
 }
 
 void ResponderResources::evict_oldest()
@@ -74,11 +79,10 @@ void ResponderResources::evict_oldest()
         --counted_;
 }
 
-void ResponderResources::add(const Train& request, u32 packets, u32 msn, u64 value)
+void ResponderResources::add(const Train& request, Place place, u32 packets, u32 msn, u64 value)
 {
-    RXE_ASSERT(has_room_for(request));
-    const bool continues = continues_read(request);
-    for (u32 count = to_evict(request); count != 0; --count)
+    const bool continues = place.continues;
+    for (u32 count = place.evictions; count != 0; --count)
         evict_oldest();
     counted_ += continues ? 0 : 1;
     read_end_ = request.address + request.length;

@@ -39,15 +39,20 @@ public:
         bool begun;
     };
 
+    struct Place {
+        u32 evictions; // of the oldest requests
+        bool continues;
+    };
+
     explicit ResponderResources(const rxe_qp_attributes& attributes) : attributes_(attributes) {}
 
     void reset();
 
     // A peer that keeps to max_dest_rd_atomic never needs the place of an unanswered request.
     bool has_room_for(const Train& request) const;
-    // Fails for lack of memory. The next add() needs none.
-    [[nodiscard]] bool reserve(const Train& request);
-    void add(const Train& request, u32 packets, u32 msn, u64 value);
+    // Changes nothing that shows. add() then cannot fail.
+    Result<Place> find_place(const Train& request);
+    void add(const Train& request, Place place, u32 packets, u32 msn, u64 value);
     Reason repeat(const Train& duplicate, u32 packets);
 
     // The responses to send, in the order of their PSNs.

@@ -58,14 +58,14 @@ void RetryTimer::on_sent(Time now, Patience patience)
     last_sent_at_ = now;
     if (state_ == State::stopped)
         restart(now, patience);
-    else if (state_ == State::running && !silence_has_lasted())
-        schedule_probe(now, patience);
+    else
+        postpone_probe(now, patience);
 }
 
-void RetryTimer::on_answer(Time now, Patience patience)
+bool RetryTimer::on_answer(Time now, Patience patience)
 {
     if (backoff_ == 0)
-        return;
+        return false;
     // An answer that follows a probe by about a round trip is most likely that probe's.
     const Time since_probe = now - last_sent_at_;
     const Time likely_longest =
@@ -74,10 +74,14 @@ void RetryTimer::on_answer(Time now, Patience patience)
     has_answered_ = true;
     lossy_ = lossy_ || probe_was_needed;
     last_silence_ = probe_was_needed ? 0 : now - silent_since_;
+    return probe_was_needed;
 }
 
 void RetryTimer::restart(Time now, Patience patience)
 {
+    // A burst of answers restarts it once.
+    if (state_ == State::running && backoff_ == 0 && silent_since_ == now)
+        return;
     silent_since_ = now;
     state_ = State::running;
     backoff_ = 0;
@@ -112,7 +116,13 @@ RetryTimer::Expiry RetryTimer::expire(Time now, Patience patience)
     return expiry;
 }
 
-void RetryTimer::postpone_probe(Time until)
+void RetryTimer::postpone_probe(Time now, Patience patience)
+{
+    if (state_ == State::running && !silence_has_lasted())
+        schedule_probe(now, patience);
+}
+
+void RetryTimer::hold_probes_until(Time until)
 {
     timers_.set(Timer::probe, std::max(timers_.deadline(Timer::probe), until));
 }

@@ -34,14 +34,17 @@ public:
 
     void on_sent(Time now, Patience patience);
     // An answer has brought progress. One of restart() and stop() has to follow.
-    void on_answer(Time now, Patience patience);
+    // Returns whether it seems to answer a probe.
+    bool on_answer(Time now, Patience patience);
     void restart(Time now, Patience patience);
     Expiry expire(Time now, Patience patience);
     void stop();
 
     void on_measured() { last_silence_ = 0; }
     void on_loss() { lossy_ = true; }
-    void postpone_probe(Time until);
+    // Something has been sent or delivered, so the oldest packet's answer may still be on its way.
+    void postpone_probe(Time now, Patience patience);
+    void hold_probes_until(Time until);
 
     // Time stands still while this host is the cause of the silence.
     void suspend(Time now);

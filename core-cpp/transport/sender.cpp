@@ -29,10 +29,10 @@ u32 Sender::window_room() const
                          asked_until_ <= deliveries_.reported() && next_ > deliveries_.reported() ? 1 : 0);
 }
 
-// One less than our own responder can remember, which leaves a place for a piece that a probe splits off.
+// Two less than our own responder can remember, which leaves places for the pieces that repeats split off.
 u32 Sender::max_reads() const
 {
-    return std::min<u32>(attributes_.max_reads, RXE_MAX_READS - 1);
+    return std::min<u32>(attributes_.max_reads, RXE_MAX_READS - 2);
 }
 
 Sender::Limits Sender::limits(Time now) const
@@ -77,9 +77,17 @@ u32 Sender::next_read(const Limits& limits, PacketNumber end)
     const u32 room = limits.window_end - next_;
     if (index != deliveries_.reads().size()) {
         const u32 rest = deliveries_.reads()[index].end - next_;
-        return rest <= room || next_ == completed() ? rest : 0;
+        if (rest <= room || next_ != completed())
+            return rest <= room ? rest : 0;
+        // After a go-back the window may have become smaller than the oldest piece.
+        if (!deliveries_.reads().reserve())
+            return rest;
+        deliveries_.reads().split_oldest(next_ + room);
+        return room;
     }
 
+    if (end <= std::min(limits.window_end, limits.pacing_end))
+        return end - next_;
     // A piece is sent as one burst, so it is no larger than it takes for the allowed number to fill the
     // window.
     const u32 largest = std::max<u64>(limits.pacing_end - next_, 2 * window() / max_reads());
@@ -117,7 +125,7 @@ void Sender::on_read_built(u32 packets, Time now)
 
 void Sender::on_sent(u32 packets, Time now)
 {
-    pacer_.on_sent(now, packets, swift_.pacing_interval());
+    pacer_.on_sent(now, std::min(packets, window()), swift_.pacing_interval());
     push_back_.on_taken();
     retry_.on_sent(now, patience());
 }
@@ -144,12 +152,19 @@ void Sender::skip_to(PacketNumber end, Time now)
     retry_.on_sent(now, patience());
 }
 
+// The end of a READ's piece can be asked for only from one of our peers; in_tree_peer.hpp tells why.
+PacketRange Sender::newest_probe() const
+{
+    const PacketRange newest = deliveries_.newest_probe(next_, max_reads());
+    return selective_ || reads().piece_with(newest.first).size() <= 1 ? newest : PacketRange{};
+}
+
 PacketRange Sender::next_repeat(Time now)
 {
     if (probes_ >= Probes::oldest && next_ != completed())
         return deliveries_.oldest_probe();
-    if (const PacketRange newest = deliveries_.newest_probe(next_, max_reads());
-        probes_ == Probes::newest && !newest.empty())
+    if (const PacketRange newest = probes_ == Probes::newest ? newest_probe() : PacketRange{};
+        !newest.empty())
         return newest;
     probes_ = Probes::none;
 
@@ -221,18 +236,36 @@ void Sender::on_progress(Deliveries::Progress progress, Time now)
         on_needless_repeat(now);
     if (progress.delivered > probe_packets)
         burst_timeouts_ = 0;
+    // After a go-back the same packets are delivered again, so only completed() shows that the QP gets
+    // anywhere.
+    if (progress.completed != 0)
+        on_completed(progress.completed, now);
+    else
+        retry_.postpone_probe(now, patience());
+}
+
+void Sender::on_completed(u32 packets, Time now)
+{
     // If a probe has brought in the oldest packet and no more, those behind it may be lost as well.
-    const bool is_tail_in_doubt =
-        retry_.has_expired() && progress.completed == 1 && deliveries_.executed() == completed();
-    probes_ = is_tail_in_doubt && next_ != completed() ? Probes::newest : Probes::none;
+    is_tail_in_doubt_ =
+        retry_.has_expired() && packets == 1 && deliveries_.executed() == completed() && next_ != completed();
+    probes_ = is_tail_in_doubt_ ? Probes::newest : Probes::none;
     rnr_retries_ = 0;
     awaits_receiver_ = false;
     backoff_.stop();
-    retry_.on_answer(now, patience());
+    const bool probe_was_needed = retry_.on_answer(now, patience());
     if (completed() == sent_)
         retry_.stop();
     else
         retry_.restart(now, patience());
+    if (probe_was_needed)
+        go_back_if_tail_cannot_be_probed(now);
+}
+
+void Sender::go_back_if_tail_cannot_be_probed(Time now)
+{
+    if (is_tail_in_doubt_ && !selective_ && newest_probe().empty())
+        static_cast<void>(go_back_for_loss(now)); // a QP that probes has retries
 }
 
 void Sender::on_ack(PacketNumber end, Time now)
@@ -288,6 +321,7 @@ void Sender::go_back()
     deliveries_.forget();
     next_ = asked_until_ = completed();
     went_back_to_ = completed();
+    is_tail_in_doubt_ = false;
     has_probed_ = false;
     probes_ = Probes::none;
     round_trip_.cancel();
@@ -356,13 +390,17 @@ RetryTimer::Expiry Sender::on_timers(Time now)
     timers_.take_expiry(Timer::send_pause, now);
     timers_.take_expiry(Timer::loss, now);
     const RetryTimer::Expiry expiry = retry_.expire(now, patience());
-    if (expiry == RetryTimer::Expiry::retry) // each retry that counts is really made
+    // A retry that counts must not be held back by our own waits.
+    if (expiry == RetryTimer::Expiry::retry) {
         timers_.stop(Timer::send_pause);
+        pacer_ = {};
+    }
     return expiry;
 }
 
 void Sender::probe(Time now)
 {
+    go_back_if_tail_cannot_be_probed(now);
     // If the first pair drew no answer, the cause may be a long queue, which each probe makes longer.
     probes_ = retry_.has_expired_once() ? Probes::oldest_and_newest : Probes::oldest;
     has_probed_ = true;
@@ -377,7 +415,7 @@ void Sender::probe(Time now)
     if (next_ - completed() > probe_packets)
         ++burst_timeouts_;
     if (retry_.silence_has_lasted())
-        retry_.postpone_probe(now + backoff_.next_delay(now));
+        retry_.hold_probes_until(now + backoff_.next_delay(now));
 }
 
 bool Sender::take_suspicion_of_bursts()

@@ -120,22 +120,25 @@ public:
 private:
     enum class Probes : u8 { none, newest, oldest, oldest_and_newest };
 
-    // The packets from completed() to next_ must fit the peer's reorder buffer and a SACK's offsets.
+    // From completed() to next_. A SACK's offsets reach further.
     static constexpr u32 max_span = 2 * Swift::max_window;
 
     RetryTimer::Patience patience() const { return {round_trip_.likely_longest(), swift_.pacing_interval()}; }
-    // The number of lost packets that costs so much.
+    // The number of lost packets that costs so much, at three quarters of a packet each.
     u32 eighth_of_window() const { return (window() + 5) / 6; }
     u32 in_flight() const;
     u32 max_reads() const;
     u32 room_within(const Limits& limits);
     bool may_time(PacketNumber packet) const;
     void on_sent(u32 packets, Time now);
+    PacketRange newest_probe() const;
     void pause_until(Time until);
 
     bool has_gone_back() const { return went_back_to_ == completed() && !has_probed_; }
     void on_progress(Deliveries::Progress progress, Time now);
     Outcome go_back_for_loss(Time now);
+    void on_completed(u32 packets, Time now);
+    void go_back_if_tail_cannot_be_probed(Time now);
     void on_sack_counts(Sack::Counts counts, Time now);
     void on_needless_repeat(Time now);
 
@@ -162,10 +165,11 @@ private:
     PushBack push_back_;
     Probes probes_ = Probes::none;
     u8 rnr_retries_ = 0;
-    u8 burst_timeouts_ = 0;        // since an answer last showed that several packets arrived together
-    bool awaits_receiver_ = false; // after an RNR NAK, one packet goes alone until it is answered
-    bool has_probed_ = false;      // since the latest go-back, so its gap may be reported again
-    bool has_repaired_ = false;    // a hole since the last probe, so a duplicate may mean reordering
+    u8 burst_timeouts_ = 0;         // since an answer last showed that several packets arrived together
+    bool awaits_receiver_ = false;  // after an RNR NAK, one packet goes alone until it is answered
+    bool has_probed_ = false;       // since the latest go-back, so its gap may be reported again
+    bool has_repaired_ = false;     // a hole since the last probe, so a duplicate may mean reordering
+    bool is_tail_in_doubt_ = false; // nothing has come since a probe's answer
     bool selective_ = false;
 };
 

@@ -4,9 +4,9 @@
 namespace rxe {
 namespace {
 
-// The target is the geometric mean of this and the time between a flow's packets: 0.3 ms of queue at
-// 10 Gbit/s, 3 ms at 100 Mbit/s, and three or four packets at 1 Mbit/s.
-constexpr Time flow_scaling = 100 * millisecond;
+// The target is the geometric mean of this and the time between a flow's packets: 1 ms of queue at 100 Mbit/s, and
+// one packet at 1 Mbit/s. TCP keeps only a few packets in a queue on its own host, so a longer one would starve it.
+constexpr Time flow_scaling = 12 * millisecond;
 // A small window can go for several rounds without a loss by chance, so it needs this many packets as well.
 constexpr u32 quiet_packets_to_double = 16;
 // Longer delays count as this, which keeps the arithmetic within 64 bits.
@@ -36,7 +36,9 @@ u32 Swift::additive_increase() const
 Time Swift::target() const
 {
     const Time packet_interval = std::min(delay_.current(), longest_delay) * one_packet / window_;
-    return delay_.base() / 16 + square_root(flow_scaling * std::min(packet_interval, longest_delay));
+    const Time scaled =
+        delay_.base() / 16 + square_root(flow_scaling * std::min(packet_interval, longest_delay));
+    return std::max(scaled, 2 * delay_.noise());
 }
 
 bool Swift::is_below_target() const

@@ -21,7 +21,7 @@ namespace rxe {
 class Swift {
 public:
     static constexpr u32 initial_window = 10; // RFC 6928
-    static constexpr u32 max_window = 8192; // 8 MiB at the usual MTU, which a peer's reorder buffer can hold
+    static constexpr u32 max_window = 8192;   // at an MTU of 1024, as much as a peer's reorder buffer holds
 
     // How many packets may be in flight; at least 1.
     u32 window() const { return (usable_ + one_packet - 1) / one_packet; }

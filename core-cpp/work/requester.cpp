@@ -219,7 +219,6 @@ Intake Requester::place_response(Turn& turn, Train& response)
     const u64 middle_packets = PacketRange{packet + 2, piece.end}.size();
     const u32 placed = 1 + (middle_packets != 0 ? turn.write_rest_of(response, middle_packets * mtu) : 0);
     response.pop(placed);
-    awaits_page_ = false;
     sender().on_responses_placed(placed, turn.now);
     work_.complete_before(turn, sender().completed());
     return Intake::taken;

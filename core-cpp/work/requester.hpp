@@ -15,7 +15,7 @@ public:
     {
     }
 
-    bool idle() const { return work_.queue().empty(); }
+    bool idle() const { return work_.queue().empty() && !awaits_page_; }
     bool awaits_room() const { return transmitter_.awaits_room(); }
     Time deadline() const { return doorbells_.deadline(); }
 

@@ -76,13 +76,8 @@ Intake Responder::accept(Turn& turn, Train& request)
 // The request has the expected PSN.
 Intake Responder::execute(Turn& turn, Train& request)
 {
-    Verdict verdict;
-    if (needs_response(request) && !resources().has_room_for(request))
-        verdict.reason = Reason::too_many_reads;
-    else if (needs_response(request) && !resources().reserve(request))
-        verdict.reason = Reason::no_memory;
-    else
-        verdict = executor_.execute(turn, request);
+    Result<ResponderResources::Place> place = needs_response(request) ? resources().find_place(request) : ResponderResources::Place{};
+    const Verdict verdict = place ? executor_.execute(turn, request) : Verdict{place.reason()};
 
     if (verdict.reason == Reason::not_resident && qp_.pager.overdue()) {
         executor_.abandon_request();
@@ -92,8 +87,7 @@ Intake Responder::execute(Turn& turn, Train& request)
     } else if (failed(verdict.reason)) {
         refuse(turn, verdict);
     } else if (needs_response(request)) {
-        // The connection may free a request that it held as soon as it hears that it has been executed.
-        resources().add(request, psns_of(request), receiver().msn() + 1, verdict.value);
+        resources().add(request, *place, psns_of(request), receiver().msn() + 1, verdict.value);
         read_is_new_ = read_is_new_ || request.layout().operation == Operation::read;
         receiver().on_executed_with_response(psns_of(request), turn.now);
     } else {

@@ -28,7 +28,7 @@ LIBRARIES = (
 def load_programs() -> None:
     programs = [*Path("/usr/bin").glob("ib_[sr]e[na]d_*"), Path("/usr/bin/qperf")]
     libraries = [file for name in LIBRARIES for file in Path("/usr/lib").glob(f"*-gnu/{name}")]
-    for file in [*programs, *libraries, PROGRAMS / "traffic", PROGRAMS / "costs"]:
+    for file in [*programs, *libraries, PROGRAMS / "traffic", PROGRAMS / "costs", PROGRAMS / "polling"]:
         file.read_bytes()
 
 

@@ -4,10 +4,10 @@
 import argparse
 from collections.abc import Callable, Collection
 
-from . import links, paths, scale, waiting
+from . import links, one_host, paths, scale, waiting
 
 CONTESTANTS = ("ours", "in-tree", "tcp")
-OWN_CASES = paths.CASES | scale.CASES | waiting.CASES
+OWN_CASES = paths.CASES | one_host.CASES | scale.CASES | waiting.CASES
 CASES = [*links.CASES, *OWN_CASES]
 
 DESCRIPTION = f"""\
@@ -16,6 +16,7 @@ nanosecond for each instruction. Exits with 1 if a target is missed.
 
   links:   {" ".join(links.CASES)}
   paths:   {" ".join(paths.CASES)}
+  host:    {" ".join(one_host.CASES)}
   scale:   {" ".join(scale.CASES)}
   waiting: {" ".join(waiting.CASES)}
 
@@ -73,7 +74,7 @@ def parse() -> argparse.Namespace:
         parser.error("--wall-time needs --peer")
     known = links.PEER_CASES if chosen.peer else CASES
     groups = {"links": [*links.CASES], "paths": [*paths.CASES], "scale": [*scale.CASES]}
-    groups |= {"waiting": [*waiting.CASES], "all": CASES}
+    groups |= {"host": [*one_host.CASES], "waiting": [*waiting.CASES], "all": CASES}
     if unknown := set(chosen.cases) - {*known, *groups}:
         parser.error(f"there is no case {min(unknown)}; choose from {' '.join(known)}")
     named = [case for name in chosen.cases or ["links", "paths"] for case in groups.get(name, [name])]

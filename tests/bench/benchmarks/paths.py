@@ -179,12 +179,17 @@ def fairness(lab: Lab) -> Iterator[Row]:
     yield row("fairness", "slowest of 4", "MiB/s", min(shares), fair, Target(0.5, "fair share"))
     yield row("fairness", "fastest of 4", "MiB/s", max(shares), fair, Target(2, "fair share", at_most=True))
 
-    rivals = start_senders()
-    tcp = meters.tcp_figure(meters.start_tcp(Pair(senders[0], receiver), "tcp_bw", MESSAGE, seconds - 1))
-    shares = [meters.traffic_bandwidth(rival) for rival in rivals]
-    fair = link / (len(senders) + 1)
-    yield row("fairness", "TCP beside 4", "MiB/s", tcp, fair, Target(0.5, "fair share"))
-    yield row("fairness", "slowest beside TCP", "MiB/s", min(shares), fair, Target(0.25, "fair share"))
+    # A packet on a veth stays charged to its socket, so TCP takes the switch's queue for one on its own host and
+    # keeps little in it. netem releases the packet, as a cable would, and TCP then fills the queue.
+    for where, qdisc in (("own queue", ""), ("switch", "netem delay 10us")):
+        for host in senders if qdisc else ():
+            host.set_qdisc(qdisc)
+        rivals = start_senders()
+        tcp = meters.tcp_figure(meters.start_tcp(Pair(senders[0], receiver), "tcp_bw", MESSAGE, seconds - 1))
+        slowest = min(meters.traffic_bandwidth(rival) for rival in rivals)
+        fair = link / (len(senders) + 1)
+        yield row("fairness", f"TCP beside 4, {where}", "MiB/s", tcp, fair, Target(0.5, "fair share"))
+        yield row("fairness", f"slowest beside TCP, {where}", "MiB/s", slowest, fair, Target(0.25, "fair share"))
 
 
 CASES: dict[str, Callable[[Lab], Iterator[Row]]] = {

@@ -24,18 +24,18 @@ def script(host: Host, text: str) -> str:
     return host.run(f"sh -ec {shlex.quote(text)}")
 
 
-def export_disk(host: Host) -> None:
-    """Export a RAM disk. The kernel's target and initiator only work in the first namespace."""
+def export_disk(host: Host, disk: str = "/dev/ram0", transport: str = "rdma") -> None:
+    """The kernel's target and initiator only work in the first namespace."""
     address, extra = ("0.0.0.0", PLACEHOLDER) if PORT_STAYS else (host.ipv4, "")
     script(
         host,
         f"""
-        [ -d /sys/module/nvmet_rdma ] || modprobe -a brd nvmet_rdma
+        [ -d /sys/module/nvmet_{transport} ] || modprobe -a brd nvmet_{transport}
         [ -d /sys/kernel/config/nvmet ] || mount -t configfs configfs /sys/kernel/config
         cd /sys/kernel/config/nvmet
         if [ ! -d ports/1 ]; then
             mkdir ports/1
-            echo rdma >ports/1/addr_trtype
+            echo {transport} >ports/1/addr_trtype
             echo ipv4 >ports/1/addr_adrfam
             echo {address} >ports/1/addr_traddr
             echo 4420 >ports/1/addr_trsvcid
@@ -47,7 +47,7 @@ def export_disk(host: Host) -> None:
         cd subsystems/{SUBSYSTEM}
         echo 1 >attr_allow_any_host
         mkdir namespaces/1
-        printf /dev/ram0 >namespaces/1/device_path
+        printf {disk} >namespaces/1/device_path
         echo 1 >namespaces/1/enable
         """,
     )
@@ -66,13 +66,13 @@ def withdraw_disk(host: Host) -> None:
     )
 
 
-def connect(pair: Pair) -> str:
+def connect(pair: Pair, transport: str = "rdma") -> str:
     """Connect the client, and return the path of its new disk."""
     script(
         pair.client,
         f"""
-        [ -d /sys/module/nvme_rdma ] || modprobe nvme_rdma
-        nvme connect -t rdma -n {SUBSYSTEM} -a {pair.server.ipv4} -s 4420 -w {pair.client.ipv4} \
+        [ -d /sys/module/nvme_{transport} ] || modprobe nvme_{transport}
+        nvme connect -t {transport} -n {SUBSYSTEM} -a {pair.server.ipv4} -s 4420 -w {pair.client.ipv4} \
             --reconnect-delay 1 --keep-alive-tmo 30
         """,
     )
@@ -85,10 +85,10 @@ def disconnect(host: Host) -> None:
 
 
 @contextlib.contextmanager
-def remote_disk(pair: Pair) -> Iterator[str]:
+def remote_disk(pair: Pair, disk: str = "/dev/ram0", transport: str = "rdma") -> Iterator[str]:
     """The server's disk, as a path on the client."""
     with contextlib.ExitStack() as undo:
         undo.callback(withdraw_disk, pair.server)
-        export_disk(pair.server)
+        export_disk(pair.server, disk, transport)
         undo.callback(disconnect, pair.client)
-        yield connect(pair)
+        yield connect(pair, transport)

@@ -82,6 +82,7 @@ TEST_F(Congestion, PushBackIsAPauseAndNotALoss)
 TEST_F(Congestion, TheWindowStartsSmallGrowsOnALongPathAndShrinksOnLoss)
 {
     link.conditions.delay = 5 * ms;
+    world.run_for(100 * ms); // past the drain that the clock brings
     a.qp.post(wr::write(near.all(), far.all()));
     world.run_for(4 * ms);
     EXPECT_LE(link.in_flight(), 10U);
@@ -96,14 +97,14 @@ TEST_F(Congestion, TheWindowStartsSmallGrowsOnALongPathAndShrinksOnLoss)
 }
 
 // Packets arrive one by one here, so each request for an ACK draws its own, as it does from other drivers.
-// The window settles above 32 packets, and two of each window ask.
 TEST_F(Congestion, AGrowingWindowDoesNotCrumbleIntoSliversThatEachDrawAnAck)
 {
     shape(true);
     link.conditions.queue_bytes = mib;
+    link.conditions.delay = 10 * ms;
     for (u32 i = 0; i < 8; i++)
         EXPECT_TRUE(does(wr::write(near.all(), far.all())));
-    EXPECT_LT(right.count(RXE_COUNT_sent_pkts), left.count(RXE_COUNT_sent_pkts) / 14);
+    EXPECT_LT(right.count(RXE_COUNT_sent_pkts), left.count(RXE_COUNT_sent_pkts) / 24);
 }
 
 // A window that halves at each loss averages 12 packets at this rate.

@@ -283,5 +283,56 @@ TEST_F(Recovery, WithNoRetriesAGapFailsAtOnce)
     EXPECT_EQ(link.sent(op::write_first).size(), 1U);
 }
 
+class GoBackN : public Connected {
+protected:
+    // The window grows to hold a whole READ.
+    GoBackN()
+    {
+        link.conditions.drops_hellos = true;
+        reconnect();
+        for (u32 i = 0; i < 4; i++)
+            EXPECT_TRUE(does(wr::write(a.buffer.all(), b.buffer.all())));
+        link.log.clear();
+    }
+
+    static constexpr u32 next_psn = first_psn + 4 * 64;
+};
+
+// The in-tree responder ignores a duplicate that starts before an earlier one.
+TEST_F(GoBackN, NeverAsksForAnEarlierPartOfAReadThanBefore)
+{
+    link.lose(7,
+              [](const Packet& packet) { return packet.is_read_response() && packet.psn >= next_psn + 3; });
+    EXPECT_TRUE(does(wr::read(a.at(0, 10 * kib), b.at(0, 10 * kib))));
+    const std::vector<Sent> requests = link.sent(op::read);
+    EXPECT_TRUE(std::ranges::is_sorted(requests, {}, &Sent::address));
+    EXPECT_EQ(std::tuple(requests.size(), left.count(RXE_COUNT_ack_timeouts)), std::tuple(3U, 1U));
+}
+
+TEST_F(GoBackN, GivesUpIfOnlyTheRequestsBehindAReadAreAnswered)
+{
+    link.lose(~0U, op::read_only);
+    a.qp.post(wr::read(a.at(0, 8), b.at(0, 8)));
+    a.qp.post(wr::read(a.at(0, 2 * kib), b.at(0, 2 * kib)));
+    a.qp.post(wr::write(a.at(0, 8), b.at(0, 8)));
+    EXPECT_TRUE(fails(a.cq, RXE_WC_RETRY_EXCEEDED));
+}
+
+TEST_F(GoBackN, ReadsAtTheWindowsPaceAfterAnOutage)
+{
+    const Region from(b.pd, 8 * mib);
+    const Region into(a.pd, 8 * mib);
+    link.conditions.delay = ms;
+    reconnect({.timeout = 13, .max_reads = 2});
+    a.qp.post(wr::read(into.all(), from.all()));
+    world.run_for(15 * ms);
+    link.conditions.cut = true;
+    EXPECT_TRUE(quiet(a.cq, 100 * ms));
+    link.conditions.cut = false;
+    const u64 start = world.now();
+    EXPECT_TRUE(succeeds(a.cq));
+    EXPECT_LT(world.now() - start, 200 * ms);
+}
+
 } // namespace
 } // namespace native

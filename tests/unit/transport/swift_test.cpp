@@ -39,8 +39,8 @@ TEST_F(SwiftTest, DoublesOnAnEmptyPath)
 TEST_F(SwiftTest, SettlesWithTheTargetsQueue)
 {
     run_rounds(60);
-    // A sixteenth of the base, and the geometric mean of 100 ms and the packet's time.
-    EXPECT_NEAR(static_cast<double>(latest - base), 1.625 * millisecond, 0.4 * millisecond);
+    // At this rate it is twice the noise, which is half a millisecond and a sixteenth of the base.
+    EXPECT_NEAR(static_cast<double>(latest - base), 2.25 * millisecond, 0.4 * millisecond);
 }
 
 TEST_F(SwiftTest, ALossWithoutAQueueCostsPartOfAPacket)
@@ -76,8 +76,10 @@ TEST_F(SwiftTest, FollowsAPathThatGrowsLonger)
 {
     run_rounds(40);
     base *= 3;
-    run_rounds(15); // and it is not yet time for the drain that the clock brings
-    EXPECT_GE(swift.window(), base / packet_time * 3 / 4);
+    u32 rounds = 0;
+    for (; swift.window() < base / packet_time && rounds < 100; ++rounds)
+        run_rounds(1);
+    EXPECT_LE(rounds, 10U);
 }
 
 TEST_F(SwiftTest, ForgetsALeastRoundTripThatNeverComesBack)
