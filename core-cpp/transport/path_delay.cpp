@@ -4,9 +4,9 @@
 namespace rxe {
 namespace {
 
-// A tick is 2^30 ns. An epoch is 8 ticks, which is near the 10 s of BBR.
+// A tick is 2^30 ns. The base is from the last two epochs, which is near the 10 s of BBR.
 constexpr u32 tick_shift = 30;
-constexpr u32 ticks_per_epoch = 8;
+constexpr u32 ticks_per_epoch = 4;
 // At half the rate a queue empties in this time, and the next packet then finds it empty.
 constexpr u32 round_trips_of_drain = 2;
 constexpr u32 round_trips_between_drains = 32; // at least, so that they cost under 5%
@@ -57,7 +57,7 @@ void PathDelay::follow_clock(Time now)
         base_ = epoch_least_;
         epoch_least_ = never;
     }
-    if (period >= ticks_per_epoch || Time{period} << tick_shift >= round_trips_between_drains * current_)
+    if (period >= 2 * ticks_per_epoch || Time{period} << tick_shift >= round_trips_between_drains * current_)
         begin_drain(now + round_trips_of_drain * current_);
 }
 

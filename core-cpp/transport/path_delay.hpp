@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 // Splits the round trip into the path's own delay, the base, and the time spent in queues.
 //
-// The base is the least round trip of the last 8.6 to 17 s. A standing queue would hide it, so the window is
+// The base is the least round trip of the last 4.3 to 8.6 s. A standing queue would hide it, so the window is
 // drained now and then, as in BBR's ProbeRTT. Drains follow the clock, so all QPs of a host see the queue
 // empty.
 //

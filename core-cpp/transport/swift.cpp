@@ -4,9 +4,10 @@
 namespace rxe {
 namespace {
 
-// The target is the geometric mean of this and the time between a flow's packets: 1 ms of queue at 100 Mbit/s, and
-// one packet at 1 Mbit/s. TCP keeps only a few packets in a queue on its own host, so a longer one would starve it.
-constexpr Time flow_scaling = 12 * millisecond;
+// The target is the geometric mean of this and the time between a flow's packets: 1.5 ms of queue for four
+// flows in 100 Mbit/s. TCP keeps only two packets in a queue on its own host, so a longer one would starve
+// it.
+constexpr Time flow_scaling = 6 * millisecond;
 // A small window can go for several rounds without a loss by chance, so it needs this many packets as well.
 constexpr u32 quiet_packets_to_double = 16;
 // Longer delays count as this, which keeps the arithmetic within 64 bits.

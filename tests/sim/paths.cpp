@@ -14,6 +14,8 @@ constexpr u64 packet_bytes = 1068;
 constexpr u64 packet_bits = 8 * packet_bytes;
 // With less, a QP of the usual timeout would be near giving up even on a perfectly fair link.
 constexpr u64 least_packets_per_second = 30;
+// A least round trip from before the change may take this long to age.
+constexpr u64 time_to_settle = 9 * second;
 // This keeps a seed short.
 constexpr u64 most_packets_under_way = 200;
 
@@ -86,27 +88,28 @@ public:
 
     void change_path() { stage_.link.conditions = second_path_; }
 
-    // The flows get some time to settle, and are then watched for as long.
+    // The flows are watched for one period after another, until they have settled.
     void run_and_check()
     {
         const Conditions& path = stage_.link.conditions;
         const u64 packet_time = packet_time_of(path);
         const u64 for_fairness =
             standard_.size() == 1 ? 0 : std::max(500 * ms, 150 * standard_.size() * packet_time);
-        const u64 time = std::max({40 * longest_round_trip(path), 3000 * packet_time, for_fairness});
-        // What was learnt on a slower path takes some of its round trips to wear off.
-        flows_.run_for(std::max(time, std::min(4 * previous_round_trip_, 30'000 * packet_time)));
-        for (u32 waits = 0; flows_.run_for(time / 4).least() == 0; waits++)
-            require(waits * time / 4 < 3 * second, "every flow gets going");
-        previous_round_trip_ = longest_round_trip(path);
-        const Flows::Outcome outcome = flows_.run_for(time);
-        if (stage_.verbose)
-            describe(path, outcome);
-
-        check(path, outcome);
-        stage_.totals.packets += outcome.packets;
-        stage_.totals.retransmitted += outcome.repeated;
-        stage_.totals.digest = Random::scramble(stage_.totals.digest + outcome.packets);
+        const u64 period = std::max({40 * longest_round_trip(path), 3000 * packet_time, for_fairness});
+        flows_.run_for(period);
+        for (const u64 deadline = stage_.world.now() + time_to_settle;;) {
+            const bool is_last_chance = stage_.world.now() >= deadline;
+            const Flows::Outcome outcome = flows_.run_for(period);
+            if (stage_.verbose)
+                describe(path, outcome);
+            stage_.totals.packets += outcome.packets;
+            stage_.totals.retransmitted += outcome.repeated;
+            stage_.totals.digest = Random::scramble(stage_.totals.digest + outcome.packets);
+            const char* promise = broken_promise(path, outcome);
+            if (promise == nullptr)
+                return;
+            require(!is_last_chance, promise);
+        }
     }
 
 private:
@@ -142,17 +145,25 @@ private:
         return least;
     }
 
-    void check(const Conditions& path, const Flows::Outcome& outcome) const
+    const char* broken_promise(const Conditions& path, const Flows::Outcome& outcome) const
     {
         const bool is_clean = path.loss == 0 && path.spread == 0;
-        require(outcome.total() > flows_.line_rate() * (is_clean ? 0.15 : 0.01), "the flows use the link");
-        require(fairness(outcome) > 0.2, "the flows share the link");
+        if (outcome.least() == 0)
+            return "every flow makes progress";
+        if (outcome.total() < flows_.line_rate() * (is_clean ? 0.2 : 0.01))
+            return "the flows use the link";
+        if (fairness(outcome) < 0.5)
+            return "the flows share the link";
+
+        // A reader cannot see that its responses wait in the peer's own queue, and sends probes.
+        const bool is_read = opcode_ == RXE_WR_READ;
+        const u64 needless = outcome.packets / (is_clean && !(is_read && path.shaper_is_local) ? 50 : 10);
         // A lost READ request counts as all the packets that it asked for, and a loss costs go-back-N a
         // window.
-        const u64 needless = outcome.packets / (is_clean ? 50 : 10);
-        const bool repeats_what_is_lost = opcode_ != RXE_WR_READ && !has_standard_flows();
-        if (outcome.lost == 0 || repeats_what_is_lost)
-            require(outcome.repeated <= needless + 2 * outcome.lost, "few packets are repeated without need");
+        const bool is_bounded = outcome.lost == 0 || (!is_read && !has_standard_flows());
+        if (is_bounded && outcome.repeated > needless + 2 * outcome.lost)
+            return "few packets are repeated without need";
+        return nullptr;
     }
 
     Stage& stage_;
@@ -161,7 +172,6 @@ private:
     Flows flows_{stage_.link, source_, sink_};
     u32 opcode_;
     Conditions second_path_;
-    u64 previous_round_trip_ = 0;
     std::vector<bool> standard_; // for each flow
 };
 
