@@ -7,7 +7,7 @@ namespace {
 // A tick is 2^30 ns. The base is from the last two epochs, which is near the 10 s of BBR.
 constexpr u32 tick_shift = 30;
 constexpr u32 ticks_per_epoch = 4;
-// At half the rate a queue empties in this time, and the next packet then finds it empty.
+// A queue empties in this time, and the next packet then finds it empty.
 constexpr u32 round_trips_of_drain = 2;
 constexpr u32 round_trips_between_drains = 32; // at least, so that they cost under 5%
 // A queue that many flows share can look level for one sample.

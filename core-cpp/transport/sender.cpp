@@ -52,13 +52,24 @@ u32 Sender::room_within(const Limits& limits)
     return 0;
 }
 
+// Eight ACKs a window keep it sliding evenly. Where that would be more than one in a millisecond, their cost
+// counts for more, and two will do.
+u32 Sender::ack_interval() const
+{
+    const u64 in_a_millisecond = millisecond / std::max<Time>(swift_.pacing_interval(), 1);
+    const u32 wanted = std::clamp<u64>(in_a_millisecond, window() / 8, window() / 2);
+    return std::bit_floor(std::clamp(wanted, 1U, RXE_MAX_BURST));
+}
+
 Sender::Stretch Sender::next_stretch(const Limits& limits, PacketNumber end)
 {
     const u32 room = room_within(limits);
     if (room == 0)
         return {};
-    // Several ACKs a window keep it sliding. The very first packet finds the queue empty, and shows the base.
-    const u32 interval = std::bit_floor(std::clamp(window() / 2, 1U, RXE_MAX_BURST));
+    if (end == next_ + 1)
+        return {1, true};
+    // The very first packet finds the queue empty, so its ACK shows the base round trip.
+    const u32 interval = ack_interval();
     PacketNumber ack_end =
         std::min(end, next_.next_multiple(sent_ == PacketNumber() && next_ == sent_ ? 1 : interval));
     // A window that has shrunk may be full of packets of which none asked. One more then goes to draw an ACK.
@@ -253,6 +264,8 @@ void Sender::on_completed(u32 packets, Time now)
     rnr_retries_ = 0;
     awaits_receiver_ = false;
     backoff_.stop();
+    // On a long path the first probes are needless, as they leave before anything is known (RFC 4015).
+    const bool is_first_answer = completed() - packets == PacketNumber() && !round_trip_.is_measured();
     const bool probe_was_needed = retry_.on_answer(now, patience());
     if (completed() == sent_)
         retry_.stop();
@@ -260,6 +273,8 @@ void Sender::on_completed(u32 packets, Time now)
         retry_.restart(now, patience());
     if (probe_was_needed)
         go_back_if_tail_cannot_be_probed(now);
+    else if (is_first_answer)
+        swift_.undo_restart();
 }
 
 void Sender::go_back_if_tail_cannot_be_probed(Time now)

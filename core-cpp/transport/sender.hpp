@@ -128,6 +128,7 @@ private:
     u32 eighth_of_window() const { return (window() + 5) / 6; }
     u32 in_flight() const;
     u32 max_reads() const;
+    u32 ack_interval() const;
     u32 room_within(const Limits& limits);
     bool may_time(PacketNumber packet) const;
     void on_sent(u32 packets, Time now);

@@ -4,10 +4,10 @@
 namespace rxe {
 namespace {
 
-// The target is the geometric mean of this and the time between a flow's packets: 1.5 ms of queue for four
-// flows in 100 Mbit/s. TCP keeps only two packets in a queue on its own host, so a longer one would starve
-// it.
-constexpr Time flow_scaling = 6 * millisecond;
+// Above the noise, the target is the geometric mean of this and the time between a flow's packets: 1.7 ms of
+// queue for four flows in 100 Mbit/s. TCP keeps only two packets in a queue on its own host, so a longer one
+// would starve it.
+constexpr Time flow_scaling = 7 * millisecond;
 // A small window can go for several rounds without a loss by chance, so it needs this many packets as well.
 constexpr u32 quiet_packets_to_double = 16;
 // Longer delays count as this, which keeps the arithmetic within 64 bits.
@@ -37,9 +37,7 @@ u32 Swift::additive_increase() const
 Time Swift::target() const
 {
     const Time packet_interval = std::min(delay_.current(), longest_delay) * one_packet / window_;
-    const Time scaled =
-        delay_.base() / 16 + square_root(flow_scaling * std::min(packet_interval, longest_delay));
-    return std::max(scaled, 2 * delay_.noise());
+    return delay_.noise() + square_root(flow_scaling * std::min(packet_interval, longest_delay));
 }
 
 bool Swift::is_below_target() const
@@ -77,13 +75,14 @@ void Swift::update_increase()
     increase_ = std::min<u64>(per_round, window_) * one_packet / std::max(window_, one_packet);
 }
 
-// Half the rate, in a window of half of what the path itself holds.
+// Three quarters of what the path itself holds, at a rate that empties the queue in two round trips.
 void Swift::begin_drain()
 {
     is_draining_ = true;
     const Time round_trip = std::min(delay_.current(), longest_delay);
-    usable_ = u64{window_} * std::min(delay_.base(), round_trip) / round_trip / 2 + 1;
-    pacing_interval_ = 2 * round_trip * one_packet / window_;
+    usable_ = u64{window_} * std::min(delay_.base(), round_trip) / round_trip * 3 / 4 + 1;
+    const Time interval = round_trip * one_packet / window_;
+    pacing_interval_ = delay_.queueing() < delay_.base() ? interval * 4 / 3 : interval * 2;
 }
 
 void Swift::stop_doubling()

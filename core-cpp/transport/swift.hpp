@@ -40,6 +40,9 @@ public:
     void on_silence() { increase_ = std::min(increase_, one_packet / 16); }
     // Even a probe has drawn no answer, so it starts again from one packet (RFC 5681 3.1).
     void restart();
+    // Before the first sample. The delay may have been a crowd's queue, so only RFC 3390's smaller window
+    // returns.
+    void undo_restart() { set_window(std::max(window_, 4 * one_packet)); }
 
 private:
     // Windows are fixed-point numbers.

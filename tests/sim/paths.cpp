@@ -152,7 +152,10 @@ private:
             return "every flow makes progress";
         if (outcome.total() < flows_.line_rate() * (is_clean ? 0.2 : 0.01))
             return "the flows use the link";
-        if (fairness(outcome) < 0.5)
+        // Flows converge by the queue's delay. Where that is too short to tell, only their losses keep them
+        // in bounds.
+        const bool shows_queue = longest_round_trip(path) > 5 * path.delay / 2 + ms;
+        if (fairness(outcome) < (is_clean && shows_queue ? 0.5 : 0.2))
             return "the flows share the link";
 
         // A reader cannot see that its responses wait in the peer's own queue, and sends probes.

@@ -101,7 +101,7 @@ TEST_F(Congestion, AGrowingWindowDoesNotCrumbleIntoSliversThatEachDrawAnAck)
 {
     shape(true);
     link.conditions.queue_bytes = mib;
-    link.conditions.delay = 10 * ms;
+    link.conditions.delay = 25 * ms;
     for (u32 i = 0; i < 8; i++)
         EXPECT_TRUE(does(wr::write(near.all(), far.all())));
     EXPECT_LT(right.count(RXE_COUNT_sent_pkts), left.count(RXE_COUNT_sent_pkts) / 24);

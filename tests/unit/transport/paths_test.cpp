@@ -69,6 +69,12 @@ TEST_P(Paths, EightQpsFillASlowLink)
     EXPECT_LT(outcome.repeated_share(), 0.02);
 }
 
+TEST_P(Paths, QpsThatStartTogetherSurviveAQueueOfMostOfASecond)
+{
+    start({.bits_per_second = megabit, .queue_bytes = mib}, 8);
+    EXPECT_GT(flows.run_for(10 * second).least(), flows.line_rate() / 8 / 3);
+}
+
 TEST_P(Paths, ACrowdSharesAShortQueueWhereverItIs)
 {
     start({.bits_per_second = 10 * megabit, .queue_bytes = mib, .queue_packets = 8}, 32);

@@ -39,8 +39,8 @@ TEST_F(SwiftTest, DoublesOnAnEmptyPath)
 TEST_F(SwiftTest, SettlesWithTheTargetsQueue)
 {
     run_rounds(60);
-    // At this rate it is twice the noise, which is half a millisecond and a sixteenth of the base.
-    EXPECT_NEAR(static_cast<double>(latest - base), 2.25 * millisecond, 0.4 * millisecond);
+    // Half a millisecond, a sixteenth of the base, and the geometric mean of 7 ms and the packet's time.
+    EXPECT_NEAR(static_cast<double>(latest - base), 1.39 * millisecond, 0.3 * millisecond);
 }
 
 TEST_F(SwiftTest, ALossWithoutAQueueCostsPartOfAPacket)
