@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Waking a QP's lane: from a timer, or on a worker for what did not fit in a turn. */
+/* Waking a QP's lane: for a post, from a timer, or on a worker for what did not fit in a turn. */
 #include "rxe.h"
 
 static struct workqueue_struct *rxe_lane_workers;
@@ -17,6 +17,11 @@ static void rxe_lane_work(struct work_struct *work)
 	local_bh_enable();
 }
 
+static void rxe_lane_kicked(struct tasklet_struct *tasklet)
+{
+	rxe_engine_qp_run(container_of(tasklet, struct rxe_lane, kick)->engine);
+}
+
 static enum hrtimer_restart rxe_lane_timer(struct hrtimer *timer)
 {
 	rxe_engine_qp_run(container_of(timer, struct rxe_lane, timer)->engine);
@@ -26,6 +31,12 @@ static enum hrtimer_restart rxe_lane_timer(struct hrtimer *timer)
 void rxe_host_lane_schedule(struct rxe_lane *lane)
 {
 	queue_work(rxe_lane_workers, &lane->work);
+}
+
+/* A softirq needs no change of task, and does not run on the client's stack. */
+void rxe_host_lane_kick(struct rxe_lane *lane)
+{
+	tasklet_schedule(&lane->kick);
 }
 
 void rxe_host_lane_arm_timer(struct rxe_lane *lane, u64 deadline)
@@ -60,6 +71,7 @@ void rxe_lane_init(struct rxe_lane *lane, struct rxe_dev *dev)
 {
 	lane->dev = dev;
 	hrtimer_setup(&lane->timer, rxe_lane_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
+	tasklet_setup(&lane->kick, rxe_lane_kicked);
 	INIT_WORK(&lane->work, rxe_lane_work);
 	rxe_inbox_init(&lane->loopback);
 }
@@ -73,6 +85,7 @@ void rxe_lane_drain(struct rxe_lane *lane)
 	local_bh_enable();
 
 	hrtimer_cancel(&lane->timer);
+	tasklet_kill(&lane->kick);
 	cancel_work_sync(&lane->work);
 	rxe_inbox_drain(&lane->loopback);
 }

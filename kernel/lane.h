@@ -12,6 +12,7 @@ struct rxe_lane {
 	struct rxe_dev *dev;
 	struct rxe_engine_qp *engine;
 	struct hrtimer timer;
+	struct tasklet_struct kick;
 	struct work_struct work;
 	struct rxe_route_cache route;
 	/* One queue per sender keeps local packets in order, whichever CPU sent them. */

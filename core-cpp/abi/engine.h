@@ -185,7 +185,7 @@ int rxe_engine_qp_doorbell(struct rxe_engine_qp *qp);
 int rxe_engine_qp_post_sends(struct rxe_engine_qp *qp, struct rxe_send_list *list);
 int rxe_engine_qp_post_receives(struct rxe_engine_qp *qp, struct rxe_receive_list *list);
 
-/* Atomic. Answers rxe_host_lane_schedule() and rxe_host_lane_arm_timer(). */
+/* Atomic. Answers each of the host's ways to wake a lane. */
 void rxe_engine_qp_run(struct rxe_engine_qp *qp);
 
 /* Atomic. Answers rxe_host_page_fault(): is the first page now resident? */

@@ -81,10 +81,12 @@ void rxe_host_unlock(struct rxe_lock *lock, unsigned long saved);
 int rxe_host_next_send(struct rxe_send_list *list, struct rxe_kernel_send *send);
 int rxe_host_next_receive(struct rxe_receive_list *list, struct rxe_kernel_receive *receive);
 
-/* Waking a QP's lane. Both lead to rxe_engine_qp_run(). */
+/* Waking a QP's lane. All lead to rxe_engine_qp_run(). */
 
 /* Any. Run it soon, after letting other work have the CPU. */
 void rxe_host_lane_schedule(struct rxe_lane *lane);
+/* Any. Run it for a kernel client's post: as soon as the caller allows, but not inside this call. */
+void rxe_host_lane_kick(struct rxe_lane *lane);
 /* Atomic. Run it once rxe_host_now() reaches `deadline`. Replaces the last one. */
 void rxe_host_lane_arm_timer(struct rxe_lane *lane, __u64 deadline);
 

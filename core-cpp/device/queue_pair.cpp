@@ -200,14 +200,14 @@ void QueuePair::query(rxe_qp_attributes& attributes, rxe_qp_status& status)
     status.draining = draining_ && qp_.state() == RXE_QPS_SQD;
 }
 
-// The worker is asked for under the lock, because a completion may lead the client to destroy the QP at once.
+// The turn is asked for under the lock, because a completion may lead the client to destroy the QP at once.
 Errno QueuePair::post_sends(rxe_send_list* list)
 {
     const Guard guard(post_lock_);
     if (!qp_.kernel || !takes_sends())
         return -EINVAL;
     const Errno error = sends_.queue().post(list);
-    rxe_host_lane_schedule(qp_.host);
+    rxe_host_lane_kick(qp_.host);
     return error;
 }
 

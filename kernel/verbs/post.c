@@ -138,10 +138,17 @@ static noinline int rxe_post_list(struct ib_qp *ibqp, const struct ib_send_wr *w
 				  const struct ib_send_wr **bad_wr)
 {
 	struct rxe_send_list list = { .qp = ibqp, .next = wr, .last = wr };
-	int err = rxe_engine_qp_post_sends(to_rxe_qp(ibqp)->lane.engine, &list);
+	bool may_run_softirqs = !irqs_disabled() && !in_hardirq();
+	int err;
 
+	/* The lane then runs as bottom halves come back on, and ksoftirqd is not woken for it. */
+	if (may_run_softirqs)
+		local_bh_disable();
+	err = rxe_engine_qp_post_sends(to_rxe_qp(ibqp)->lane.engine, &list);
 	if (err)
 		*bad_wr = list.last;
+	if (may_run_softirqs)
+		local_bh_enable();
 	return err;
 }
 

@@ -244,6 +244,11 @@ void rxe_host_lane_schedule(rxe_lane* lane)
     qp_of(lane).schedule();
 }
 
+void rxe_host_lane_kick(rxe_lane* lane)
+{
+    qp_of(lane).schedule();
+}
+
 void rxe_host_lane_arm_timer(rxe_lane* lane, u64 deadline)
 {
     require_atomic(__func__);
