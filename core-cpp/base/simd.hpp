@@ -20,8 +20,9 @@ public:
     // The host's network stack must not be entered inside a section.
     void end()
     {
-        if (std::exchange(level_, RXE_SIMD_NONE) != RXE_SIMD_NONE)
+        if (level_ != RXE_SIMD_NONE)
             rxe_host_simd_end();
+        level_ = RXE_SIMD_NONE;
     }
 
     void copy(u8* to, const u8* from, u32 size);

@@ -107,8 +107,9 @@ public:
 
     void reset()
     {
-        if (std::exchange(held_.slot, nullptr))
+        if (held_.slot)
             held_.count->fetch_sub(1);
+        held_.slot = nullptr;
     }
 
     explicit operator bool() const { return held_.slot != nullptr; }

@@ -34,10 +34,11 @@ Reason Backlog::push(const rxe_datagram& datagram)
     entry->datagram.data = reinterpret_cast<const u8*>(entry + 1);
 
     const Guard guard(lock_);
-    if (Entry* previous = std::exchange(newest_, entry))
-        previous->next = entry;
+    if (newest_)
+        newest_->next = entry;
     else
         oldest_.store(entry, std::memory_order_release);
+    newest_ = entry;
     return Reason::none;
 }
 

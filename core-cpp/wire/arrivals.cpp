@@ -20,8 +20,10 @@ bool Arrivals::icrc_matches(const rxe_datagram& datagram)
     if (datagram.local)
         return true;
     const Network network(datagram);
-    if (std::exchange(icrc_headers_, datagram.network) != datagram.network)
+    if (icrc_headers_ != datagram.network) {
+        icrc_headers_ = datagram.network;
         icrc_.set_headers(network);
+    }
     const ConstBytes packet(datagram.data, datagram.size);
     const u32 received = load<u32>(datagram.data + datagram.size - icrc_size);
     if ((datagram.data[offloaded_byte] & offloaded_bit) != 0 && icrc_.compute(simd_, packet, 0) == received)

@@ -25,7 +25,8 @@ public:
 
     bool should_hold(Time now, const Queued& queued)
     {
-        run_ = now - std::exchange(last_doorbell_, now) < quick ? std::min(run_ + 1, longest_run) : run_ / 2;
+        run_ = now - last_doorbell_ < quick ? std::min(run_ + 1, longest_run) : run_ / 2;
+        last_doorbell_ = now;
         const bool awaited = queued.newest_signalled && queued.in_flight < std::max(deep, 2 * queued.unsent);
         if (run_ < needed_run_ || awaited || queued.newest_length > small ||
             queued.unsent >= std::min(queued.room, RXE_MAX_BURST) || now >= release_at_)
@@ -36,8 +37,9 @@ public:
 
     void on_transmit(Time now)
     {
-        if (std::exchange(release_at_, never) == never)
+        if (release_at_ == never)
             return;
+        release_at_ = never;
         const bool stream_ended = now - last_doorbell_ > longest_hold / 4;
         needed_run_ =
             stream_ended ? std::min(2 * needed_run_, longest_run) : std::max(needed_run_ - 1, shortest_run);

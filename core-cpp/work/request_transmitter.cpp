@@ -59,11 +59,7 @@ RequestTransmitter::Then RequestTransmitter::repeat(Turn& turn, PacketRange rang
     const PacketRange sent{range.first, has_responses(wqe) && taken != 0 ? range.end : range.first + taken};
     if (taken != 0) {
         refusal_ = Reason::none;
-        qp_.count(RXE_COUNT_retransmitted_pkts, sent.size());
-        if (tracing())
-            rxe_host_trace_retransmit(qp_.device.report.host(), to_u32(qp_.number),
-                                      sender().psn_of(range.first).value(), sender().window(),
-                                      sender().is_probing());
+        report_repeat(sent);
         sender().on_repeated(sent, turn.now);
     }
 
@@ -112,7 +108,7 @@ RequestTransmitter::Then RequestTransmitter::send_burst(Turn& turn, const SendWq
     if (!taken.empty()) {
         refusal_ = Reason::none;
         if (first < sender().sent())
-            note_go_back(taken);
+            report_repeat(taken.within({first, sender().sent()}));
     }
     sender().on_burst_sent(taken, end_of(result.taken + result.doubtful), turn.now);
 
@@ -129,12 +125,13 @@ RequestTransmitter::Then RequestTransmitter::send_burst(Turn& turn, const SendWq
     return Then::go_on;
 }
 
-void RequestTransmitter::note_go_back(PacketRange taken)
+void RequestTransmitter::report_repeat(PacketRange range)
 {
-    qp_.count(RXE_COUNT_retransmitted_pkts, taken.within({taken.first, sender().sent()}).size());
+    qp_.count(RXE_COUNT_retransmitted_pkts, range.size());
     if (tracing())
         rxe_host_trace_retransmit(qp_.device.report.host(), to_u32(qp_.number),
-                                  sender().psn_of(taken.first).value(), sender().window(), false);
+                                  sender().psn_of(range.first).value(), sender().window(),
+                                  sender().is_probing());
 }
 
 // Adds packets from sender().next() on. Returns how many numbers they take, which is 0 if they have to wait.

@@ -33,7 +33,7 @@ private:
     Then send_repeats(Turn& turn);
     Then repeat(Turn& turn, PacketRange range);
     Then send_burst(Turn& turn, const SendWqe* wqe);
-    void note_go_back(PacketRange taken);
+    void report_repeat(PacketRange range);
     Result<u32> add_next(Turn& turn, Burst& burst, const SendWqe& wqe, const Sender::Limits& limits);
     bool needs_both_icrcs(const SendWqe& wqe);
     Reason add_rd_atomic(Turn& turn, Burst& burst, const SendWqe& wqe, PacketRange range);

@@ -76,7 +76,8 @@ Intake Responder::accept(Turn& turn, Train& request)
 // The request has the expected PSN.
 Intake Responder::execute(Turn& turn, Train& request)
 {
-    Result<ResponderResources::Place> place = needs_response(request) ? resources().find_place(request) : ResponderResources::Place{};
+    Result<ResponderResources::Place> place =
+        needs_response(request) ? resources().find_place(request) : ResponderResources::Place{};
     const Verdict verdict = place ? executor_.execute(turn, request) : Verdict{place.reason()};
 
     if (verdict.reason == Reason::not_resident && qp_.pager.overdue()) {

@@ -26,12 +26,16 @@ MUTATIONS = {
         "base/numbers.hpp", "start <= length - inner.length", "start <= length - inner.length + 1"
     ),
     "window-bounds": Mutation(
-        "memory/memory_key.cpp", "part.length = request.range.length;", "part.length = request.range.length + 8;"
+        "memory/memory_key.cpp",
+        "part.length = request.range.length;",
+        "part.length = request.range.length + 8;",
     ),
     "rights": Mutation("memory/memory_key.cpp", "if (!rights_.covers(wanted))", "if (false)"),
     "protection-domain": Mutation("memory/memory_key.cpp", "who.domain != domain_) // C10-56", "false) //"),
     "key-tag": Mutation("memory/memory_key.cpp", "key != this->key()", "key.index() != this->key().index()"),
-    "invalidation-waits": Mutation("memory/memory_key.cpp", "if (!table_.is_only_reference(self))", "if (false)"),
+    "invalidation-waits": Mutation(
+        "memory/memory_key.cpp", "if (!table_.is_only_reference(self))", "if (false)"
+    ),
     "replay-cache": Mutation("work/packet_builder.cpp", "headers.swap_or_add = request.value;", ""),
     "psn-comparison": Mutation("base/numbers.hpp", "since(other) >= 0x800000", "since(other) >= 0xffffff"),
     "ack-is-no-answer": Mutation(
@@ -42,13 +46,17 @@ MUTATIONS = {
         "transport/discovery.hpp", "offload_ == Offload::confirmed;", "offload_ != Offload::off;"
     ),
     "offload-withdrawn": Mutation("transport/discovery.cpp", "owe(Kind::withdraw);", ""),
-    "give-up": Mutation("transport/retry_timer.cpp", "retries_++ >= attributes_.retry_count", "retries_++ >= 3"),
+    "give-up": Mutation(
+        "transport/retry_timer.cpp", "retries_++ >= attributes_.retry_count", "retries_++ >= 3"
+    ),
     "probe-backoff": Mutation("transport/retry_timer.cpp", "0 : now - silent_since_;", "0 : 0;"),
     "pacing-timer": Mutation("transport/sender.cpp", "timers_.set(Timer::pacing, pacer_.free_at());", ";"),
     "window-delay": Mutation("transport/swift.cpp", "delay_.queueing() < target();", "true;"),
     "window-loss": Mutation("transport/swift.cpp", "set_window(window_ - decrease);", ""),
     "base-ages": Mutation("transport/path_delay.cpp", "base_ = epoch_least_;", ""),
-    "scoreboard-repeat": Mutation("transport/scoreboard.cpp", "delivered > hole.sent || latest_repaired_ > hole.since", "false"),
+    "scoreboard-repeat": Mutation(
+        "transport/scoreboard.cpp", "delivered > hole.sent || latest_repaired_ > hole.since", "false"
+    ),
     "scoreboard-early": Mutation("transport/scoreboard.cpp", "now < hole.since + reorder_window", "false"),
     "scoreboard-renege": Mutation("transport/sender.cpp", "deliveries_.on_awaited_request(now);", ";"),
     "reorder-gap": Mutation("transport/reorder_buffer.cpp", " && runs_[0].psns.first == expected", ""),

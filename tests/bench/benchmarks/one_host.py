@@ -27,8 +27,9 @@ class Load:
     def measure(self, host: Host, disk: str) -> float:
         """In operations a second."""
         report = host.run(
-            f"fio --name=load --filename={disk} --rw={self.pattern} --bs={self.kibibytes}k --iodepth={self.depth}"
-            f" --number_ios={self.requests} --direct=1 --ioengine=libaio --norandommap --output-format=json"
+            f"fio --name=load --filename={disk} --rw={self.pattern} --bs={self.kibibytes}k"
+            f" --iodepth={self.depth} --number_ios={self.requests} --direct=1 --ioengine=libaio"
+            " --norandommap --output-format=json"
         )
         (job,) = json.loads(report)["jobs"]
         return float(job["read"]["iops"] + job["write"]["iops"])

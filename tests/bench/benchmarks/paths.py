@@ -35,8 +35,10 @@ def bandwidth(pair: Pair, operation: str, count: int, options: str = "") -> Figu
         return None
 
 
-def against_lossless(pair: Pair, case: str, delay: str, losses: dict[str, float], count: int) -> Iterator[Row]:
-    """`losses` has the share of the speed that has to be left at each rate. The median of three runs counts."""
+def against_lossless(
+    pair: Pair, case: str, delay: str, losses: dict[str, float], count: int
+) -> Iterator[Row]:
+    """`losses` has the share of the speed to be left at each rate. The median of three runs counts."""
     for operation in OPERATIONS:
         pair.set_qdisc(f"netem delay {delay}")
         lossless = meters.traffic(pair, operation, MESSAGE, count)
@@ -110,7 +112,9 @@ def sweep(_: Lab) -> Iterator[Row]:
                 before = repeated_packets(pair)
                 ours[operation] = bandwidth(pair, operation, count, f"--qps {path.qps}")
                 share = 100 * (repeated_packets(pair) - before) / (count * MESSAGE / PAYLOAD)
-                yield row("sweep", f"{operation}, {path}", "% repeated", share, 2, Target(1, "the limit", True))
+                yield row(
+                    "sweep", f"{operation}, {path}", "% repeated", share, 2, Target(1, "the limit", True)
+                )
             tcp = meters.tcp_figure(meters.start_tcp(pair, "tcp_bw", 8192, path.seconds))
         for operation, figure in ours.items():
             in_megabits = 8 * meters.MIB / 1e6
@@ -145,7 +149,11 @@ def crowd(_: Lab) -> Iterator[Row]:
     """64 QPs into 20 Mbit/s. The queue is at the data's source, or in a switch."""
     qps, shaper = 64, "tbf rate 20mbit burst 4k limit 64k"
     line_rate = 20e6 / 8 / FRAME
-    for name, queue in (("fq_codel", "fq_codel"), ("pfifo 16", "pfifo limit 16"), ("switch", "pfifo limit 16")):
+    for name, queue in (
+        ("fq_codel", "fq_codel"),
+        ("pfifo 16", "pfifo limit 16"),
+        ("switch", "pfifo limit 16"),
+    ):
         for operation in OPERATIONS:
             with Lab(realistic=False) as lab:
                 switch, hosts = lab.switched(2)
@@ -159,7 +167,9 @@ def crowd(_: Lab) -> Iterator[Row]:
             total, least = (sum(rates), min(rates)) if rates else (None, None)
             what = f"{operation}, {name}"
             yield row("crowd", f"{what}: all", "packets/s", total, line_rate, Target(0.85, "the link"))
-            yield row("crowd", f"{what}: slowest", "packets/s", least, line_rate / qps, Target(0.5, "fair share"))
+            yield row(
+                "crowd", f"{what}: slowest", "packets/s", least, line_rate / qps, Target(0.5, "fair share")
+            )
 
 
 def fairness(lab: Lab) -> Iterator[Row]:
@@ -179,8 +189,8 @@ def fairness(lab: Lab) -> Iterator[Row]:
     yield row("fairness", "slowest of 4", "MiB/s", min(shares), fair, Target(0.5, "fair share"))
     yield row("fairness", "fastest of 4", "MiB/s", max(shares), fair, Target(2, "fair share", at_most=True))
 
-    # A packet on a veth stays charged to its socket, so TCP takes the switch's queue for one on its own host and
-    # keeps little in it. netem releases the packet, as a cable would, and TCP then fills the queue.
+    # A packet on a veth stays charged to its socket, so TCP takes the switch's queue for one on its own
+    # host and keeps little in it. netem releases the packet, as a cable would, and TCP then fills the queue.
     for where, qdisc in (("own queue", ""), ("switch", "netem delay 10us")):
         for host in senders if qdisc else ():
             host.set_qdisc(qdisc)
@@ -189,7 +199,9 @@ def fairness(lab: Lab) -> Iterator[Row]:
         slowest = min(meters.traffic_bandwidth(rival) for rival in rivals)
         fair = link / (len(senders) + 1)
         yield row("fairness", f"TCP beside 4, {where}", "MiB/s", tcp, fair, Target(0.5, "fair share"))
-        yield row("fairness", f"slowest beside TCP, {where}", "MiB/s", slowest, fair, Target(0.25, "fair share"))
+        yield row(
+            "fairness", f"slowest beside TCP, {where}", "MiB/s", slowest, fair, Target(0.25, "fair share")
+        )
 
 
 CASES: dict[str, Callable[[Lab], Iterator[Row]]] = {
