@@ -178,7 +178,7 @@ def fairness(lab: Lab) -> Iterator[Row]:
     for host in (receiver, *senders):
         host.send_single_packets()
     switch.run(f"tc qdisc add dev port1 root {SHAPER}")
-    seconds, link = 6, 100e6 / 8 / meters.MIB
+    seconds, link = 10, 100e6 / 8 / meters.MIB
 
     def start_senders() -> list[Process]:
         options = f"--op write --seconds {seconds}"
@@ -191,17 +191,19 @@ def fairness(lab: Lab) -> Iterator[Row]:
 
     # A packet on a veth stays charged to its socket, so TCP takes the switch's queue for one on its own
     # host and keeps little in it. netem releases the packet, as a cable would, and TCP then fills the queue.
-    for where, qdisc in (("own queue", ""), ("switch", "netem delay 10us")):
+    cable, deep = "netem delay 10us", "tbf rate 100mbit burst 16k limit 512k"
+    for where, qdisc, shaper in (("own queue", "", SHAPER), ("switch", cable, SHAPER), ("deep", cable, deep)):
+        switch.run(f"tc qdisc replace dev port1 root {shaper}")
         for host in senders if qdisc else ():
             host.set_qdisc(qdisc)
         rivals = start_senders()
         tcp = meters.tcp_figure(meters.start_tcp(Pair(senders[0], receiver), "tcp_bw", MESSAGE, seconds - 1))
         slowest = min(meters.traffic_bandwidth(rival) for rival in rivals)
         fair = link / (len(senders) + 1)
-        yield row("fairness", f"TCP beside 4, {where}", "MiB/s", tcp, fair, Target(0.5, "fair share"))
-        yield row(
-            "fairness", f"slowest beside TCP, {where}", "MiB/s", slowest, fair, Target(0.25, "fair share")
-        )
+        yield row("fairness", f"{where}: TCP beside 4", "MiB/s", tcp, fair, Target(0.5, "fair share"))
+        # A QP yields to TCP in a deep queue, so there it only has to complete.
+        target = Target(0 if shaper == deep else 0.25, "fair share")
+        yield row("fairness", f"{where}: slowest of ours", "MiB/s", slowest, fair, target)
 
 
 CASES: dict[str, Callable[[Lab], Iterator[Row]]] = {
