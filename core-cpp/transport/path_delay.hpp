@@ -9,6 +9,7 @@
 // settles at a new level. If it stays level through a drain, no queue is behind it and it becomes the base.
 #pragma once
 
+#include "transport/host_noise.hpp"
 #include "transport/round_trip.hpp"
 
 namespace rxe {
@@ -23,9 +24,10 @@ public:
     // For decisions that are cheap to get wrong, and urgent.
     Time latest_queueing() const { return latest_ - std::min(base_, latest_); }
     // Less queueing than this may only be the hosts' scheduling or the path's jitter.
-    Time noise() const { return host_noise + std::clamp<Time>(jitter_, base_ / 16, base_ / 2); }
+    Time noise() const { return host_noise_.value() + std::clamp<Time>(jitter_, base_ / 16, base_ / 2); }
     // How far the path reorders packets, which no queue does.
     void set_jitter(Time jitter) { jitter_ = jitter; }
+    HostNoise& host_noise() { return host_noise_; }
 
     bool is_draining() const { return drain_until_ != 0; }
 
@@ -37,8 +39,6 @@ public:
     Events on_sample(RoundTrip::Sample sample, Time now);
 
 private:
-    static constexpr Time host_noise = 500 * microsecond;
-
     void follow_clock(Time now);
     void end_round(Time now);
     void begin_drain(Time until);
@@ -54,7 +54,8 @@ private:
     Time drain_until_ = 0; // it ends with a packet that is sent after this
     Time drain_level_ = 0; // the round trip when the latest drain began
     u32 jitter_ = 0;
-    u32 tick_ = 0;          // of the clock at the latest sample
+    u32 tick_ = 0; // of the clock at the latest sample
+    HostNoise host_noise_;
     u8 level_samples_ = 0;  // in this drain
     bool is_level_ = false; // all through it
     bool is_second_try_ = false;

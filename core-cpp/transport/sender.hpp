@@ -56,6 +56,7 @@ public:
     u32 window() const { return awaits_receiver_ ? 1 : swift_.window(); }
     u32 window_room() const;
     Time round_trip() const { return round_trip_.smoothed(); }
+    HostNoise& host_noise() { return swift_.host_noise(); }
 
     // Sending. Packets are announced as they are built, and confirmed once the host has answered for the
     // burst.

@@ -32,6 +32,7 @@ public:
     void on_delivered(u32 packets);
     void on_sample(RoundTrip::Sample sample, Time now);
     void set_jitter(Time jitter) { delay_.set_jitter(jitter); }
+    HostNoise& host_noise() { return delay_.host_noise(); }
     // So many packets were lost or marked.
     void on_congestion(u32 packets, Time now);
     // The same for a signal that tells no number, and may be repeated: it counts once in a round.

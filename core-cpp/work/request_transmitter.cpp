@@ -100,6 +100,8 @@ RequestTransmitter::Then RequestTransmitter::send_burst(Turn& turn, const SendWq
     }
 
     const rxe_burst_result result = burst.send();
+    if (result.taken == 1 && sender().host_noise().wants_samples())
+        sender().host_noise().on_sample(rxe_host_now() - turn.now);
     const PacketNumber built_end = sender().next();
     const auto end_of = [&](u32 count) {
         return count == burst.size() ? built_end : std::min(first + count, built_end);

@@ -82,6 +82,34 @@ TEST_F(SwiftTest, FollowsAPathThatGrowsLonger)
     EXPECT_LE(rounds, 10U);
 }
 
+TEST_F(SwiftTest, KeepsABurstInFlightOnAHostThatIsItselfTheQueue)
+{
+    base = 2 * millisecond;
+    packet_time = millisecond;
+    run_rounds(100);
+    EXPECT_LT(swift.window(), 8U);
+
+    for (u32 sample = 0; sample < 8; ++sample)
+        swift.host_noise().on_sample(packet_time / 2);
+    u32 largest = 0;
+    for (u32 round = 0; round < 100; ++round) {
+        run_rounds(1);
+        largest = std::max(largest, swift.window());
+    }
+    EXPECT_GE(largest, 32U);
+}
+
+TEST(HostNoise, OneQuickSendShowsThatTheHostIsQuick)
+{
+    HostNoise noise;
+    const Time usual = noise.value();
+    noise.on_sample(2 * microsecond);
+    EXPECT_FALSE(noise.wants_samples());
+    for (u32 sample = 0; sample < 20; ++sample)
+        noise.on_sample(millisecond);
+    EXPECT_EQ(noise.value(), usual);
+}
+
 TEST_F(SwiftTest, ForgetsALeastRoundTripThatNeverComesBack)
 {
     packet_time = 100 * microsecond;
