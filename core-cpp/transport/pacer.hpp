@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// Spreads a window over the round trip, in bursts of up to a millisecond's worth, as Linux's TCP sizes them.
-// On a shorter path it holds nothing back.
+// Spreads a window over the round trip, in bursts. On a path shorter than a burst it holds nothing back.
 #pragma once
 
 #include "base/types.hpp"
@@ -13,7 +12,7 @@ public:
     Time free_at() const { return free_at_; }
 
     // How many packets may leave now, if each takes `interval`. It is none until half a burst may.
-    u32 allowance(Time now, Time interval) const
+    u32 allowance(Time now, Time interval, Time longest_burst) const
     {
         const Time ahead = free_at_ - std::min(free_at_, now);
         if (ahead > longest_burst / 2)
@@ -27,7 +26,6 @@ public:
     }
 
 private:
-    static constexpr Time longest_burst = millisecond;
     static constexpr Time longest_wait = 1000 * millisecond;
 
     Time free_at_ = 0;

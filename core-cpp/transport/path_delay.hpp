@@ -28,6 +28,7 @@ public:
     // How far the path reorders packets, which no queue does.
     void set_jitter(Time jitter) { jitter_ = jitter; }
     HostNoise& host_noise() { return host_noise_; }
+    const HostNoise& host_noise() const { return host_noise_; }
 
     bool is_draining() const { return drain_until_ != 0; }
 

@@ -38,7 +38,7 @@ u32 Sender::max_reads() const
 Sender::Limits Sender::limits(Time now) const
 {
     return {std::min(next_ + window_room(), completed() + max_span),
-            next_ + pacer_.allowance(now, swift_.pacing_interval())};
+            next_ + pacer_.allowance(now, swift_.pacing_interval(), swift_.longest_burst())};
 }
 
 // If there is no room, this sees to it that the wait ends, and that the window gets the credit for it.
@@ -52,12 +52,12 @@ u32 Sender::room_within(const Limits& limits)
     return 0;
 }
 
-// Eight ACKs a window keep it sliding evenly. Where that would be more than one in a millisecond, their cost
+// Eight ACKs a window keep it sliding evenly. Where that would be more than one for each burst, their cost
 // counts for more, and two will do.
 u32 Sender::ack_interval() const
 {
-    const u64 in_a_millisecond = millisecond / std::max<Time>(swift_.pacing_interval(), 1);
-    const u32 wanted = std::clamp<u64>(in_a_millisecond, window() / 8, window() / 2);
+    const u64 in_a_burst = swift_.longest_burst() / std::max<Time>(swift_.pacing_interval(), 1);
+    const u32 wanted = std::clamp<u64>(in_a_burst, window() / 8, window() / 2);
     return std::bit_floor(std::clamp(wanted, 1U, RXE_MAX_BURST));
 }
 

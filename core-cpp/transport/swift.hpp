@@ -27,6 +27,8 @@ public:
     u32 window() const { return (usable_ + one_packet - 1) / one_packet; }
     // The time that each packet has to itself, or 0 before the round trip is known.
     Time pacing_interval() const { return pacing_interval_; }
+    // How much of that time may be sent at once: a millisecond, as for Linux's TCP, or more on a slow host.
+    Time longest_burst() const { return 2 * delay_.host_noise().value(); }
 
     // `packets` were delivered while the window was the limit. One that is never filled has shown nothing.
     void on_delivered(u32 packets);

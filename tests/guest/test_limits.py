@@ -105,4 +105,4 @@ def test_stuck_page_faults_hold_up_no_other_process(one_device):
 
 
 def test_packets_between_local_queue_pairs_are_bounded(one_device):
-    assert tools.figures(one_device, "waiting local", 400, 3 * PATIENCE)["bytes"] < 64 * MEBIBYTE
+    assert tools.figures(one_device, "waiting local", 400, 3 * PATIENCE)["bytes"] < 16 * MEBIBYTE

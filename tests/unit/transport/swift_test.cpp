@@ -97,6 +97,7 @@ TEST_F(SwiftTest, KeepsABurstInFlightOnAHostThatIsItselfTheQueue)
         largest = std::max(largest, swift.window());
     }
     EXPECT_GE(largest, 32U);
+    EXPECT_GE(swift.longest_burst(), 16 * swift.pacing_interval());
 }
 
 TEST(HostNoise, OneQuickSendShowsThatTheHostIsQuick)
