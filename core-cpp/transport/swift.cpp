@@ -73,6 +73,11 @@ void Swift::update_increase()
     if (!is_draining_ && is_below_target())
         per_round = u64{additive_increase()} << (delay_.latest_queueing() < delay_.noise() ? doublings_ : 0);
     increase_ = std::min<u64>(per_round, window_) * one_packet / std::max(window_, one_packet);
+
+    // On a path this short, rounds of small bursts cost the hosts more than one full burst can cost the path.
+    const bool is_new = decreased_at_ == 0 && increase_ == one_packet;
+    if (is_new && window_ < RXE_MAX_BURST * one_packet && delay_.current() < longest_burst())
+        increase_ = RXE_MAX_BURST / initial_window * one_packet;
 }
 
 // Three quarters of what the path itself holds, at a rate that empties the queue in two round trips.

@@ -82,6 +82,17 @@ TEST_F(SwiftTest, FollowsAPathThatGrowsLonger)
     EXPECT_LE(rounds, 10U);
 }
 
+TEST_F(SwiftTest, ReachesAFullBurstInOneRoundOnlyOnAShortPath)
+{
+    run_rounds(1);
+    EXPECT_EQ(swift.window(), 2 * Swift::initial_window);
+
+    swift = {};
+    base = 200 * microsecond;
+    run_rounds(1);
+    EXPECT_GE(swift.window(), RXE_MAX_BURST);
+}
+
 TEST_F(SwiftTest, KeepsABurstInFlightOnAHostThatIsItselfTheQueue)
 {
     base = 2 * millisecond;
