@@ -29,8 +29,9 @@ TEST_P(Paths, ReorderingCostsLittleEvenWithAStandardPeer)
 {
     start({.delay = 200 * us, .spread = 200 * us, .bits_per_second = 500 * megabit, .queue_bytes = mib}, 1,
           true);
-    flows.run_for(40 * ms);
-    const Flows::Outcome outcome = flows.run_for(40 * ms);
+    // The widest gaps are rare, so the reordering window takes a while to meet them.
+    flows.run_for(120 * ms);
+    const Flows::Outcome outcome = flows.run_for(120 * ms);
     EXPECT_GT(share_of_link(outcome), 0.9);
     EXPECT_LT(outcome.repeated_share(), 0.02);
 }
