@@ -31,6 +31,8 @@ public:
     const HostNoise& host_noise() const { return host_noise_; }
 
     bool is_draining() const { return drain_until_ != 0; }
+    // This drain is no proof that the path has grown.
+    void distrust_level() { is_level_ = false; }
 
     // A round ends with the first sample of a packet that was sent after it began.
     struct Events {

@@ -63,6 +63,9 @@ void Swift::on_sample(RoundTrip::Sample sample, Time now)
     if (delay_.is_draining() && !is_draining_ && window_ > one_packet)
         begin_drain();
     is_draining_ = is_draining_ && delay_.is_draining();
+    // A queue that a crowd of such windows keeps full is level too, but it overflows.
+    if (!is_draining_ && wary_rounds_ != 0)
+        delay_.distrust_level();
     update_increase();
     set_window(window_);
 }
@@ -103,6 +106,7 @@ void Swift::end_round(Time now)
     else if (quiet_packets_ == quiet_packets_to_double && doublings_ != max_doublings)
         ++doublings_;
     round_cost_ = 0;
+    wary_rounds_ -= wary_rounds_ != 0 ? 1 : 0;
 
     if (is_below_target() || !begin_decrease(now))
         return;
@@ -134,6 +138,7 @@ void Swift::on_congestion(u32 packets, Time now)
     constexpr u32 cost_of_packet = one_packet * 3 / 4;
     const u64 cost = u64{packets} * cost_of_packet;
     round_cost_ = std::min<u64>(round_cost_ + cost, window_);
+    wary_rounds_ = wary_rounds_after_loss;
     // Random loss that the plain increase makes up for twice over is no reason to stop doubling.
     if (round_cost_ > additive_increase() / 2) {
         stop_doubling();

@@ -52,6 +52,7 @@ private:
     static constexpr u32 one_packet = 1 << 16;
     static constexpr u32 min_window = one_packet / 256;
     static constexpr u8 max_doublings = 10; // enough for the largest window to double in a round
+    static constexpr u8 wary_rounds_after_loss = 32;
 
     u32 additive_increase() const;
     bool is_below_target() const;
@@ -74,6 +75,7 @@ private:
     u32 round_cost_ = 0;    // of this round's losses and marks
     u32 quiet_packets_ = 0; // delivered since the last round that showed congestion
     u8 doublings_ = max_doublings;
+    u8 wary_rounds_ = 0;
     bool is_draining_ = false;
 };
 
