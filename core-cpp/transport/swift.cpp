@@ -108,11 +108,13 @@ void Swift::end_round(Time now)
     round_cost_ = 0;
     wary_rounds_ -= wary_rounds_ != 0 ? 1 : 0;
 
-    if (is_below_target() || !begin_decrease(now))
+    // The delay may be a path that has grown, and a smaller window would take minutes to recover.
+    constexpr u32 least = one_packet / 2;
+    if (is_below_target() || window_ <= least || !begin_decrease(now))
         return;
     // The paper's beta is 0.8, and its max_mdf, a half, is in floor_.
     const Time excess = std::min(delay_.queueing() - target(), longest_delay);
-    set_window(std::max<u64>(window_ - u64{window_} * excess / delay_.current() * 4 / 5, floor_));
+    set_window(std::max<u64>({window_ - u64{window_} * excess / delay_.current() * 4 / 5, floor_, least}));
 }
 
 // Below one packet, a round lasts from one packet to the next.

@@ -93,6 +93,17 @@ TEST_F(SwiftTest, ReachesAFullBurstInOneRoundOnlyOnAShortPath)
     EXPECT_GE(swift.window(), RXE_MAX_BURST);
 }
 
+TEST_F(SwiftTest, DelayAloneLeavesHalfAPacket)
+{
+    base = millisecond;
+    run_rounds(10);
+    for (u32 round = 0; round < 30; ++round) {
+        base = 100 * millisecond + round % 4 * 10 * millisecond;
+        run_rounds(1);
+    }
+    EXPECT_LE(swift.pacing_interval(), 2 * 130 * millisecond);
+}
+
 TEST_F(SwiftTest, KeepsABurstInFlightOnAHostThatIsItselfTheQueue)
 {
     base = 2 * millisecond;
