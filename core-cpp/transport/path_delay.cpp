@@ -12,6 +12,7 @@ constexpr u32 round_trips_of_drain = 2;
 constexpr u32 round_trips_between_drains = 32; // at least, so that they cost under 5%
 // A queue that many flows share can look level for one sample.
 constexpr u8 samples_to_be_level = 2;
+constexpr Time longest_swing = 1000 * millisecond;
 
 Time distance(Time one, Time other)
 {
@@ -26,6 +27,7 @@ PathDelay::Events PathDelay::on_sample(RoundTrip::Sample sample, Time now)
         base_ = latest_ = sample.duration;
         tick_ = now >> tick_shift;
     }
+    swing_ = (7 * Time{swing_} + std::min(distance(latest_, sample.duration), longest_swing)) / 8;
     current_ = std::min(latest_, sample.duration);
     latest_ = sample.duration;
 

@@ -24,7 +24,7 @@ public:
     // For decisions that are cheap to get wrong, and urgent.
     Time latest_queueing() const { return latest_ - std::min(base_, latest_); }
     // Less queueing than this may only be the hosts' scheduling or the path's jitter.
-    Time noise() const { return host_noise_.value() + std::clamp<Time>(jitter_, base_ / 16, base_ / 2); }
+    Time noise() const { return host_noise_.value() + std::clamp<Time>(jitter(), base_ / 16, base_ / 2); }
     // How far the path reorders packets, which no queue does.
     void set_jitter(Time jitter) { jitter_ = jitter; }
     HostNoise& host_noise() { return host_noise_; }
@@ -42,6 +42,8 @@ public:
     Events on_sample(RoundTrip::Sample sample, Time now);
 
 private:
+    // A path that has stopped reordering does not say so, but its samples stop swinging.
+    Time jitter() const { return std::min<Time>(jitter_, 8 * Time{swing_}); }
     void follow_clock(Time now);
     void end_round(Time now);
     void begin_drain(Time until);
@@ -57,7 +59,8 @@ private:
     Time drain_until_ = 0; // it ends with a packet that is sent after this
     Time drain_level_ = 0; // the round trip when the latest drain began
     u32 jitter_ = 0;
-    u32 tick_ = 0; // of the clock at the latest sample
+    u32 swing_ = 0; // the mean change from one sample to the next
+    u32 tick_ = 0;  // of the clock at the latest sample
     HostNoise host_noise_;
     u8 level_samples_ = 0;  // in this drain
     bool is_level_ = false; // all through it

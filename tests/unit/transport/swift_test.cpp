@@ -104,6 +104,14 @@ TEST_F(SwiftTest, DelayAloneLeavesHalfAPacket)
     EXPECT_LE(swift.pacing_interval(), 2 * 130 * millisecond);
 }
 
+TEST_F(SwiftTest, KeepsNoQueueForJitterThatHasGone)
+{
+    packet_time = 100 * microsecond;
+    swift.set_jitter(base / 2);
+    run_rounds(200);
+    EXPECT_LT(swift.window() * packet_time, base + 4 * millisecond);
+}
+
 TEST_F(SwiftTest, KeepsABurstInFlightOnAHostThatIsItselfTheQueue)
 {
     base = 2 * millisecond;
