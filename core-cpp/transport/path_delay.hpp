@@ -43,7 +43,7 @@ public:
 
 private:
     // A path that has stopped reordering does not say so, but its samples stop swinging.
-    Time jitter() const { return std::min<Time>(jitter_, 8 * Time{swing_}); }
+    Time jitter() const { return std::min<Time>(jitter_, 3 * Time{swing_}); }
     void follow_clock(Time now);
     void end_round(Time now);
     void begin_drain(Time until);
