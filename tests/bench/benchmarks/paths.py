@@ -61,10 +61,13 @@ def ecn(lab: Lab) -> Iterator[Row]:
     pair = plain_pair(lab)
     for operation, source in (("send", pair.client), ("read", pair.server)):
         speeds = []
-        for marking in ("loss 2% ecn", ""):
+        # A run depends much on how early its first marks fall.
+        for marking, runs in (("loss 2% ecn", 5), ("", 1)):
             pair.set_qdisc("pfifo")
             source.set_qdisc(f"netem {ENDLESS_QUEUE} delay 2ms {marking}")
-            speeds.append(meters.traffic(pair, operation, MESSAGE, 400))
+            speeds.append(
+                statistics.median(meters.traffic(pair, operation, MESSAGE, 400) for _ in range(runs))
+            )
         for target in (Target(0.4, "unmarked"), Target(0.95, "unmarked", at_most=True)):
             yield row("ecn", f"{operation}, 2% marked", "MiB/s", speeds[0], speeds[1], target)
 
