@@ -82,6 +82,7 @@ Flows::Outcome Flows::run_for(u64 time)
 {
     World& world = World::current();
     std::vector<u32> positions;
+    positions.reserve(flows_.size());
     for (const Flow& flow : flows_)
         positions.push_back(flow.position());
     const u64 repeated_before = repeated();
