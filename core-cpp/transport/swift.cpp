@@ -34,10 +34,15 @@ u32 Swift::additive_increase() const
     return std::min(std::max(window_, one_packet) / 16, window_);
 }
 
+// The mean time between packets, if a window is sent in each round trip.
+Time Swift::packet_interval() const
+{
+    return std::min(delay_.current(), longest_delay) * one_packet / window_;
+}
+
 Time Swift::target() const
 {
-    const Time packet_interval = std::min(delay_.current(), longest_delay) * one_packet / window_;
-    return delay_.noise() + square_root(flow_scaling * std::min(packet_interval, longest_delay));
+    return delay_.noise() + square_root(flow_scaling * std::min(packet_interval(), longest_delay));
 }
 
 bool Swift::is_below_target() const
@@ -89,7 +94,7 @@ void Swift::begin_drain()
     is_draining_ = true;
     const Time round_trip = std::min(delay_.current(), longest_delay);
     usable_ = u64{window_} * std::min(delay_.base(), round_trip) / round_trip * 3 / 4 + 1;
-    const Time interval = round_trip * one_packet / window_;
+    const Time interval = packet_interval();
     pacing_interval_ = delay_.queueing() < delay_.base() ? interval * 4 / 3 : interval * 2;
 }
 
@@ -180,7 +185,7 @@ void Swift::set_window(u64 window)
     // Pacing must not hold a window back, so it runs ahead by Linux's gains: 2 in slow start, or else 1.25. A
     // small window is kept by pacing alone. If ACKs clocked it, it would take each place in a full queue as
     // that comes free, and leave none to the flows that are paced.
-    pacing_interval_ = std::min(delay_.current(), longest_delay) * one_packet / window_;
+    pacing_interval_ = packet_interval();
     if (increase_ > one_packet / 2)
         pacing_interval_ /= 2;
     else if (window_ > 4 * one_packet)

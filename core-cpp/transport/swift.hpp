@@ -56,6 +56,7 @@ private:
 
     u32 additive_increase() const;
     bool is_below_target() const;
+    Time packet_interval() const;
     Time target() const;
     void update_increase();
     void begin_drain();
