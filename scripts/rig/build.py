@@ -97,7 +97,7 @@ def build_module(kernel: Kernel, variant: Variant = PLAIN) -> Path:
         start = time.time()
         make = ["make", f"-j{JOBS}", "-C", str(kernel.headers), "KCFLAGS=-Werror"]
         make += ["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"] if kernel.arm64 else []
-        make += variant.make_flags
+        make += [*kernel.make_flags, *variant.make_flags]
         log = folder / "build.log"
         try:
             script: Command = ["sh", "-ec", CACHED_MAKE, "sh", folder, COMPILER_CACHE, *make]
@@ -131,7 +131,7 @@ def build_small_module(kernel: Kernel, source: Path) -> Path:
             folder.mkdir(exist_ok=True)
             for file in files:
                 shutil.copy(file, folder)
-            make: Command = ["make", "-C", kernel.headers, f"M={folder}", "modules"]
+            make: Command = ["make", "-C", kernel.headers, *kernel.make_flags, f"M={folder}", "modules"]
             command = kernel.builder.command(make, shared=[folder, *kernel.shared])
             step(f"building {module.name} for {kernel.release} (once)", command, folder / "build.log")
             stamp.touch()

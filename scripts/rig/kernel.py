@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .common import CACHE, RigError, digest, fingerprint, locked, read_list
-from .linux_source import debug_tree
-from .root import BOOKWORM, CROSS_TO_ARM64, MORE_KERNELS, Root, arm64_root, guest_root
+from .linux_source import cfi_tree, debug_tree
+from .root import BOOKWORM, CROSS_TO_ARM64, MORE_KERNELS, Root, arm64_root, compilers_root, guest_root
 
 MAIN_KERNELS = ("6.12", "7.3")
 
@@ -22,6 +22,7 @@ class Kernel:
     builder: Root  # the root whose compiler builds modules for it
     shared: tuple[Path, ...] = ()  # host folders that such a build reads
     acpi: bool = True
+    make_flags: tuple[str, ...] = ()  # that choose its compiler
 
     @property
     def arm64(self) -> bool:
@@ -48,9 +49,11 @@ def find_kernel(name: str) -> Kernel:
         return debian_kernel(found[1], MORE_KERNELS, "rt-amd64" if found[2] else "amd64")
     if name == "debug":
         return built_kernel(debug_tree())
+    if name == "cfi":
+        return built_kernel(cfi_tree())
     if Path(name).is_dir():
         return built_kernel(Path(name).resolve())
-    raise RigError(f"--kernel {name}: not a series such as 6.12 or 7.3-rt, `debug` or a build tree")
+    raise RigError(f"--kernel {name}: not a series such as 6.12 or 7.3-rt, `debug`, `cfi` or a build tree")
 
 
 def built_kernel(tree: Path) -> Kernel:
@@ -74,7 +77,10 @@ def built_kernel(tree: Path) -> Kernel:
                 shutil.copy(file, folder / file.relative_to(tree))
             guest_root().output(["depmod", "--basedir", prefix, release], shared=[prefix])
             stamp.write_text(state)
-    acpi = "CONFIG_ACPI=y" in read_list(tree / ".config")
+    options = read_list(tree / ".config")
+    acpi = "CONFIG_ACPI=y" in options
+    if "CONFIG_CC_IS_CLANG=y" in options:
+        return Kernel(release, image, modules, tree, compilers_root(), shared, acpi, ("LLVM=1",))
     return Kernel(release, image, modules, tree, guest_root(), shared, acpi)
 
 

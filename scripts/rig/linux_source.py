@@ -1,17 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""What the rig takes from Debian's linux-source package: the debug kernel and the selftests."""
+"""What the rig takes from Debian's linux-source package: two kernels and the selftests."""
 
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from .common import BUILD, CACHE, CHECKOUT, JOBS, RigError, locked, read_list, step
-from .root import guest_root
+from .root import compilers_root, guest_root
 
 PACKAGE = "linux-source-7.3"
 CONFIG = CHECKOUT / "tests/debug/kernel.config"
 CLIENTS_CONFIG = CHECKOUT / "tests/debug/clients.config"
 DEBUG_TREE = CACHE / "debug-kernel"
+CFI_CONFIG = CHECKOUT / "tests/install/cfi.config"
+CFI_TREE = CACHE / "cfi-kernel"
 SELFTESTS = BUILD / "selftests"
 # KASAN doubles a file's build time, and slows the guest. No object of the driver's reaches these.
 UNCHECKED = "arch/% fs/% kernel/bpf/% kernel/events/% kernel/trace/% drivers/pci/% drivers/tty/%"
@@ -110,3 +112,23 @@ def build_debug_clients() -> None:
         if not is_current(stamp):
             make_debug_kernel("building the debug kernel's RDMA clients (once)", "modules")
             stamp.write_text("\n".join(debug_options()))
+
+
+def make_cfi_kernel(title: str, *arguments: str) -> None:
+    source = source_tree()
+    command = ["make", f"-j{JOBS}", "-C", str(source), f"O={CFI_TREE}", "LLVM=1", *arguments]
+    step(title, compilers_root().command(command, shared=[source, CFI_TREE]), CFI_TREE / "build.log")
+
+
+def cfi_tree() -> Path:
+    """The build tree of the kernel that clang builds with LTO and kCFI, up to date."""
+    stamp, options = CFI_TREE / "built-from", read_list(CFI_CONFIG)
+    source_tree()  # modules are built against it too
+    with locked(CFI_TREE):
+        if not stamp.exists() or read_list(stamp) != options:
+            CFI_TREE.mkdir(exist_ok=True)
+            stamp.unlink(missing_ok=True)
+            configure(CFI_TREE, make_cfi_kernel, "configuring the kCFI kernel", options)
+            make_cfi_kernel("building the kCFI kernel (once)", "bzImage", "modules")
+            stamp.write_text("\n".join(options))
+    return CFI_TREE

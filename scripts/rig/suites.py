@@ -129,6 +129,8 @@ def other_kernel_suites() -> Iterator[Suite]:
     for kernel in ("6.1", "7.3-rt"):
         yield pytest(f"guest-{kernel}", kernel, ["--bare"], *WITH_STOCK_PROVIDER, "-m", QUICK)
     yield pyverbs("pyverbs-stock-6.1", "6.1", "stock")
+    cfi = in_guest("traffic-cfi", "cfi", [], ["tests/install/carries-traffic"])
+    yield replace(cfi, reports=False)
     arm64 = in_guest("arm64", "6.12-arm64", ["--no-programs", "--peer", "in-tree"], ["tests/guest/arm64"])
     yield replace(arm64, reports=False)
 
