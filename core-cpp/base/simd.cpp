@@ -5,6 +5,8 @@ namespace rxe {
 
 namespace {
 
+constexpr u32 short_step = 256;
+
 // A program on one host may send a buffer to itself.
 bool overlap(const u8* one, const u8* other, u32 size)
 {
@@ -13,40 +15,55 @@ bool overlap(const u8* one, const u8* other, u32 size)
 
 #ifdef __x86_64__
 using Lane256 [[gnu::vector_size(32), gnu::aligned(1), gnu::may_alias]] = long long;
-constexpr u32 copy_step = 256;
 
-[[gnu::target("avx2"), gnu::always_inline]] inline void copy_one_step(u8* to, const u8* from)
+template <u32 Size>
+[[gnu::target("avx2"), gnu::always_inline]] inline void copy_step(u8* to, const u8* from)
 {
-#pragma GCC unroll 8
-    for (u64 at = 0; at < copy_step; at += sizeof(Lane256))
+#pragma GCC unroll 32
+    for (u64 at = 0; at < Size; at += sizeof(Lane256))
         *reinterpret_cast<Lane256*>(to + at) = *reinterpret_cast<const Lane256*>(from + at);
 }
 
 // Strictly forwards, and no byte twice: programs poll the last byte of a WRITE, and may then reuse it.
 [[gnu::target("avx2")]] void copy_avx2(u8* to, const u8* from, u32 size)
 {
-    for (const u8* end = from + size; from != end; from += copy_step, to += copy_step)
-        copy_one_step(to, from);
+    if (size == usual_mtu)
+        return copy_step<usual_mtu>(to, from);
+    const u8* end = from + size;
+    for (const u8* stop = end - size % usual_mtu; from != stop; from += usual_mtu, to += usual_mtu)
+        copy_step<usual_mtu>(to, from);
+    if (from == end)
+        return;
+    for (const u8* stop = end - size % short_step; from != stop; from += short_step, to += short_step)
+        copy_step<short_step>(to, from);
+    if (from != end)
+        __builtin_memcpy(to, from, end - from);
 }
 
 #endif
 
 } // namespace
 
+void copy_apart([[maybe_unused]] rxe_simd level, u8* to, const u8* from, u32 size)
+{
+#ifdef __x86_64__
+    if (level >= RXE_SIMD_AVX2)
+        return copy_avx2(to, from, size);
+#endif
+    __builtin_memcpy(to, from, size);
+}
+
+void copy(rxe_simd level, u8* to, const u8* from, u32 size)
+{
+    if (overlap(to, from, size))
+        __builtin_memmove(to, from, size);
+    else
+        copy_apart(level, to, from, size);
+}
+
 void Simd::copy(u8* to, const u8* from, u32 size)
 {
-    if (overlap(to, from, size)) {
-        __builtin_memmove(to, from, size);
-        return;
-    }
-    u32 whole = 0;
-#ifdef __x86_64__
-    whole = size >= copy_step && level() >= RXE_SIMD_AVX2 ? size & ~(copy_step - 1) : 0;
-    if (whole != 0)
-        copy_avx2(to, from, whole);
-#endif
-    if (whole != size)
-        __builtin_memcpy(to + whole, from + whole, size - whole);
+    rxe::copy(size >= short_step ? level() : RXE_SIMD_NONE, to, from, size);
 }
 
 } // namespace rxe

@@ -6,6 +6,14 @@
 
 namespace rxe {
 
+// Payloads of this size, that of ordinary Ethernet, are copied and checked without a loop.
+constexpr u32 usual_mtu = 1024;
+
+// The two ranges must not overlap.
+void copy_apart(rxe_simd level, u8* to, const u8* from, u32 size);
+// They may.
+void copy(rxe_simd level, u8* to, const u8* from, u32 size);
+
 class Simd : Immovable {
 public:
     ~Simd() { end(); }
@@ -27,7 +35,39 @@ public:
 
     void copy(u8* to, const u8* from, u32 size);
 
+    // Returns loop(level()). The loop is compiled for each level that has 256-bit vectors, with all that it
+    // calls, so that its steps cost no call and no choice of level. It must not end the section.
+    template <typename Loop>
+    auto run(Loop loop)
+    {
+#ifdef __x86_64__
+        if (level() == RXE_SIMD_WIDE_CLMUL)
+            return run_wide(loop);
+        if (level() == RXE_SIMD_AVX2)
+            return run_avx2(loop);
+#endif
+        return run_narrow(loop, level());
+    }
+
 private:
+#ifdef __x86_64__
+    template <typename Loop>
+    [[gnu::target("avx2,pclmul,vpclmulqdq"), gnu::flatten]] static auto run_wide(Loop loop)
+    {
+        return loop(RXE_SIMD_WIDE_CLMUL);
+    }
+    template <typename Loop>
+    [[gnu::target("avx2,pclmul"), gnu::flatten]] static auto run_avx2(Loop loop)
+    {
+        return loop(RXE_SIMD_AVX2);
+    }
+#endif
+    template <typename Loop>
+    [[gnu::noinline]] static auto run_narrow(Loop loop, rxe_simd level)
+    {
+        return loop(level);
+    }
+
     rxe_simd level_ = RXE_SIMD_NONE;
 };
 

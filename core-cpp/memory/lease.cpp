@@ -119,19 +119,24 @@ Reason Lease::write(ConstBytes from)
     return Reason::none;
 }
 
-[[gnu::flatten]] u32 Lease::copy_from(Lease& source, u32 size)
+u32 Lease::copy_from(Lease& source, u32 size)
 {
-    u32 done = 0;
-    while (done != size) {
-        const u32 most = std::min<u64>({size - done, room_in_any_segment(), source.room_in_any_segment()});
-        if (most == 0)
-            break;
-        Result<Bytes> part = source.next(most);
-        if (!part || failed(write(*part)))
-            break;
-        done += part->size();
-    }
-    return done;
+    return simd_.run([this, &source, size](rxe_simd level) {
+        Bytes from;
+        Bytes to;
+        u32 done = 0;
+        while (done != size) {
+            if ((from.empty() && (from = source.next_in_any_segment(size - done)).empty()) ||
+                (to.empty() && (to = next_in_any_segment(size - done)).empty()))
+                break;
+            const u32 step = std::min(from.size(), to.size());
+            copy(level, to.data(), from.data(), step);
+            from = from.subspan(step);
+            to = to.subspan(step);
+            done += step;
+        }
+        return done;
+    });
 }
 
 Result<ConstBytes> Lease::borrow(Bytes room)
@@ -181,15 +186,19 @@ Reason Lease::acquire_segment(Segments segments, const Accessor& who, Range part
     return Reason::none;
 }
 
-// At the end of a segment, this moves on to the next.
-u64 Lease::room_in_any_segment()
+// Like next(), but it moves on at the end of a segment. Returns nothing in place of a refusal.
+Bytes Lease::next_in_any_segment(u32 limit)
 {
     while (mkey_ && ahead_ == 0 && !later_segments_.empty()) {
         const Accessor who = who_;
         if (failed(acquire_segment(later_segments_, who, {0, 0}, wanted_)))
-            return 0;
+            return {};
     }
-    return room();
+    limit = std::min<u64>(limit, room());
+    if (limit == 0)
+        return {};
+    Result<Bytes> part = next(limit);
+    return part ? *part : Bytes{};
 }
 
 [[gnu::flatten]] Reason Lease::gather(Segments segments, const Accessor& who, u32 offset, Bytes into)
@@ -210,6 +219,58 @@ u64 Lease::room_in_any_segment()
         const Reason reason = acquire_segment(rest, who, part, right::local_write);
         return failed(reason) ? reason : write(bytes);
     });
+}
+
+// Returns null if the bytes go on in another page.
+Result<u8*> Lease::Stream::take_contiguous(u32 size)
+{
+    if (at_ == end_) {
+        Result<Bytes> part = lease_.next(unclaimed_);
+        if (!part)
+            return part.reason();
+        unclaimed_ -= part->size();
+        at_ = part->data();
+        end_ = at_ + part->size();
+    }
+    return size <= end_ - at_ ? std::exchange(at_, at_ + size) : nullptr;
+}
+
+Reason Lease::Stream::read(rxe_simd level, Bytes into)
+{
+    Result<u8*> memory = take_contiguous(into.size());
+    if (!memory)
+        return memory.reason();
+    if (!*memory)
+        return read_across(into);
+    copy_apart(level, into.data(), *memory, into.size());
+    return Reason::none;
+}
+
+Reason Lease::Stream::write(rxe_simd level, ConstBytes from)
+{
+    Result<u8*> memory = take_contiguous(from.size());
+    if (!memory)
+        return memory.reason();
+    if (!*memory)
+        return write_across(from);
+    copy_apart(level, *memory, from.data(), from.size());
+    return Reason::none;
+}
+
+[[gnu::noinline]] Reason Lease::Stream::read_across(Bytes into)
+{
+    const u32 here = end_ - at_;
+    lease_.simd_.copy(into.data(), std::exchange(at_, end_), here);
+    unclaimed_ -= into.size() - here;
+    return lease_.read(into.subspan(here));
+}
+
+[[gnu::noinline]] Reason Lease::Stream::write_across(ConstBytes from)
+{
+    const u32 here = end_ - at_;
+    lease_.simd_.copy(std::exchange(at_, end_), from.data(), here);
+    unclaimed_ -= from.size() - here;
+    return lease_.write(from.subspan(here));
 }
 
 } // namespace rxe

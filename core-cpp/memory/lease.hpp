@@ -14,6 +14,8 @@ namespace rxe {
 
 class Lease : Immovable {
 public:
+    class Stream;
+
     Lease(const Table<MemoryKey>& keys, Pager& pager, Simd& simd) : keys_(keys), pager_(pager), simd_(simd) {}
     ~Lease() { release(); }
 
@@ -63,7 +65,7 @@ private:
     }
     Reason hold_anew(Key key, const Accessor& who, Rights wanted);
     Reason acquire_segment(Segments segments, const Accessor& who, Range part, Rights wanted);
-    u64 room_in_any_segment();
+    Bytes next_in_any_segment(u32 limit);
     Result<u8*> resident_page();
     u64 left_in_key() const { return memory_->length - (position_ - memory_->offset); }
 
@@ -81,6 +83,26 @@ private:
     u64 position_ = 0; // counted as rxe_memory::offset is
     u64 ahead_ = 0;    // to the end of the range or segment
     Segments later_segments_;
+};
+
+// Moves `size` bytes at a lease's cursor to or from many packets, and asks the lease only once for each page.
+// So the cursor runs ahead, and has to be put anew afterwards.
+class Lease::Stream {
+public:
+    Stream(Lease& lease, u32 size) : lease_(lease), unclaimed_(size) {}
+
+    Reason read(rxe_simd level, Bytes into);
+    Reason write(rxe_simd level, ConstBytes from);
+
+private:
+    Result<u8*> take_contiguous(u32 size);
+    Reason read_across(Bytes into);
+    Reason write_across(ConstBytes from);
+
+    Lease& lease_;
+    u32 unclaimed_;
+    u8* at_ = nullptr;
+    u8* end_ = nullptr;
 };
 
 } // namespace rxe

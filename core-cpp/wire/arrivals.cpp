@@ -2,6 +2,19 @@
 #include "wire/arrivals.hpp"
 
 namespace rxe {
+namespace {
+
+u32 icrc_of(ConstBytes packet)
+{
+    return load<u32>(packet.data() + packet.size() - icrc_size);
+}
+
+u16 usual_id(const rxe_datagram& datagram)
+{
+    return (datagram.data[offloaded_byte] & offloaded_bit) != 0 ? 0 : Network(datagram).id();
+}
+
+} // namespace
 
 Arrivals::Arrivals(std::span<const rxe_datagram> datagrams, Simd& simd, const Reporter& report)
     : next_(datagrams.data()), end_(next_ + datagrams.size()), simd_(simd), report_(report)
@@ -13,19 +26,26 @@ bool Arrivals::icrc_matches(const rxe_datagram& datagram)
 {
     if (datagram.local)
         return true;
-    const Network network(datagram);
     if (icrc_headers_ != datagram.network) {
         icrc_headers_ = datagram.network;
-        icrc_.set_headers(network);
+        icrc_.set_headers(Network(datagram));
     }
+    icrc_.set_size(datagram.size);
     const ConstBytes packet(datagram.data, datagram.size);
-    const u32 received = load<u32>(datagram.data + datagram.size - icrc_size);
-    if ((datagram.data[offloaded_byte] & offloaded_bit) != 0 && icrc_.compute(simd_, packet, 0) == received)
-        return true;
-    const u32 right = icrc_.compute(simd_, packet, network.id());
+    return icrc_.compute(simd_.level(), packet, usual_id(datagram)) == icrc_of(packet) ||
+           has_unusual_icrc(datagram);
+}
+
+[[gnu::noinline]] bool Arrivals::has_unusual_icrc(const rxe_datagram& datagram)
+{
+    const Network network(datagram);
+    const ConstBytes packet(datagram.data, datagram.size);
+    const u32 received = icrc_of(packet);
     // Receive offload merges packets with rising ids and with a fixed one, and forgets which it saw.
-    return right == received || in_tree_icrc(simd_, packet, right) == received ||
-           (datagram.segment != 0 && icrc_.compute(simd_, packet, network.burst_id()) == received);
+    if (datagram.segment != 0 && icrc_.compute(simd_.level(), packet, network.burst_id()) == received)
+        return true;
+    const u32 right = icrc_.compute(simd_.level(), packet, network.id());
+    return right == received || in_tree_icrc(packet, right) == received;
 }
 
 void Arrivals::trace_train() const
@@ -35,16 +55,28 @@ void Arrivals::trace_train() const
                               (train_.psn + index).value(), train_.payload.size());
 }
 
-[[gnu::flatten, gnu::noinline]] void Arrivals::extend_train()
+[[gnu::noinline]] void Arrivals::extend_train()
 {
     // A train's bytes are read twice, for the ICRCs and for the copy, so they should fit the first-level
     // cache.
     constexpr u32 max_train_bytes = 32 * 1024;
-    const Network first(*train_.datagram);
     const rxe_datagram* end = next_ + std::min<u64>(end_ - next_, max_train_bytes / train_.datagram->size);
-    for (; next_ != end; ++next_, ++train_.packets)
-        if (!train_.is_continued_by(*next_) || !Network(*next_).same_flow_as(first) || !icrc_matches(*next_))
-            return;
+    if (next_ == end)
+        return;
+    next_ = simd_.run([this, end](rxe_simd level) {
+        const rxe_datagram first = *train_.datagram;
+        const rxe_datagram* next = next_;
+        for (Psn psn = train_.psn + 1; next != end; ++next, psn = psn + 1) {
+            const ConstBytes packet(next->data, first.size);
+            if (!continues(first, *next, psn) || !Network(first).same_flow_as(Network(*next)))
+                break;
+            if (!next->local && icrc_.compute(level, packet, usual_id(*next)) != icrc_of(packet) &&
+                !has_unusual_icrc(*next))
+                break;
+        }
+        return next;
+    });
+    train_.packets = next_ - train_.datagram;
 }
 
 void Arrivals::pop()

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/report.hpp"
+#include "base/simd.hpp"
 #include "wire/icrc.hpp"
 #include "wire/packet.hpp"
 
@@ -21,6 +22,7 @@ private:
     void extend_train();
     void trace_train() const;
     bool icrc_matches(const rxe_datagram& datagram);
+    bool has_unusual_icrc(const rxe_datagram& datagram);
 
     const rxe_datagram* next_; // the first that is in no train yet
     const rxe_datagram* end_;

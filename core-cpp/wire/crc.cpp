@@ -5,13 +5,26 @@
 #include "wire/crc.hpp"
 
 #include "base/bytes.hpp"
+#include "base/simd.hpp"
 
 namespace rxe {
 namespace {
 
-u32 crc32_portable(const CrcHead& head, ConstBytes rest)
+CrcHead join(CrcHead head, u16 field, ConstBytes body)
 {
-    return rxe_host_crc32(rxe_host_crc32(0, head.data(), head.size()), rest.data(), rest.size());
+    store<u16>(&head[crc_field_at], load<u16>(&head[crc_field_at]) | field);
+    for (u32 at = 0; at != crc_overlap; at += sizeof(u32)) {
+        u8* word = &head[head.size() - crc_overlap + at];
+        store<u32>(word, load<u32>(word) | load<u32>(&body[at]));
+    }
+    return head;
+}
+
+[[gnu::noinline]] u32 crc32_portable(const CrcHead& head, u16 field, ConstBytes body)
+{
+    const CrcHead joined = join(head, field, body);
+    return rxe_host_crc32(rxe_host_crc32(0, joined.data(), joined.size()), body.data() + crc_overlap,
+                          body.size() - crc_overlap);
 }
 
 #if defined(__x86_64__)
@@ -31,7 +44,17 @@ template <u32 N>
 constexpr long long x_to_the = power_of_x(N);
 
 constexpr long long full_polynomial = static_cast<long long>(polynomial) << 1 | 1;
-constexpr long long barrett_quotient = 0x1f7011641; // x^64 / P
+
+// x^95 / P
+constexpr long long barrett_quotient = [] {
+    u64 quotient = 0;
+    for (u64 bit = 1, remainder = 1; bit != 0; bit <<= 1, remainder >>= 1)
+        if ((remainder & 1) != 0) {
+            quotient |= bit;
+            remainder ^= full_polynomial;
+        }
+    return static_cast<long long>(quotient);
+}();
 
 using V128 [[gnu::vector_size(16)]] = long long;
 using V256 [[gnu::vector_size(32)]] = long long;
@@ -51,9 +74,23 @@ RXE_CLMUL V128 load128(const u8* at)
     return *reinterpret_cast<const Unaligned128*>(at);
 }
 
-RXE_CLMUL V128 multiply(long long left, long long right)
+// By the low half of `left`.
+RXE_CLMUL V128 multiply(V128 left, long long right)
 {
-    return __builtin_ia32_pclmulqdq128(V128{left, 0}, V128{right, 0}, 0);
+    return __builtin_ia32_pclmulqdq128(left, V128{right, 0}, 0);
+}
+
+// These two are what join() adds to the second and the fourth block.
+RXE_CLMUL V128 field_block(u16 field)
+{
+    static_assert(crc_field_at == 16 + 12);
+    return V128{0, static_cast<long long>(field) << 32};
+}
+
+RXE_CLMUL V128 overlap_block(ConstBytes body)
+{
+    static_assert(crc_overlap == 12);
+    return V128{static_cast<long long>(u64{load<u32>(body.data())} << 32), load<long long>(body.data() + 4)};
 }
 
 template <u32 Distance>
@@ -66,18 +103,20 @@ RXE_CLMUL V128 fold(V128 earlier, V128 later)
 
 RXE_CLMUL u32 reduce(V128 block)
 {
-    constexpr long long low_word = 0xffffffff;
-    const V128 bits96 = multiply(block[0], x_to_the<96>) ^ V128 { block[1], 0 };
-    const u64 upper = static_cast<u64>(bits96[0]) >> 32 | static_cast<u64>(bits96[1]) << 32;
-    const long long bits64 = multiply(bits96[0] & low_word, x_to_the<64>)[0] ^ static_cast<long long>(upper);
-    const long long quotient = multiply(bits64 & low_word, barrett_quotient)[0] & low_word;
-    return static_cast<u64>(bits64 ^ multiply(quotient, full_polynomial)[0]) >> 32;
+    const V128 bits96 = multiply(block, x_to_the<96>) ^ V128 { block[1], 0 };
+    return (bits96 ^ multiply(multiply(bits96, barrett_quotient), full_polynomial))[1];
 }
 
+struct Blocks {
+    V128 a, b, c, d;
+};
+
 // Folds four running blocks into one, and the last bytes, fewer than 64, onto that.
-RXE_CLMUL u32 finish(V128 a, V128 b, V128 c, V128 d, const u8* at, u64 left)
+RXE_CLMUL u32 finish(const Blocks& blocks, const u8* at, u64 left)
 {
-    V128 block = fold<256>(fold<128>(a, b), fold<128>(c, d));
+    V128 block = fold<256>(fold<128>(blocks.a, blocks.b), fold<128>(blocks.c, blocks.d));
+    if (left == 0)
+        return reduce(block);
     for (; left >= 16; left -= 16, at += 16)
         block = fold<128>(block, load128(at));
     if (left == 0)
@@ -89,32 +128,41 @@ RXE_CLMUL u32 finish(V128 a, V128 b, V128 c, V128 d, const u8* at, u64 left)
                             : fold<96>(block, V128{word, load<long long>(at + 4)}));
 }
 
-RXE_CLMUL u32 crc32_by_128(const CrcHead& head, ConstBytes rest)
+template <u32 Size>
+RXE_CLMUL void fold_in(Blocks& blocks, const u8* start)
 {
-    V128 a = load128(&head[0]);
-    V128 b = load128(&head[16]);
-    V128 c = load128(&head[32]);
-    V128 d = load128(&head[48]);
-    const u8* at = rest.data();
-#pragma GCC unroll 4
-    for (const u8* end = at + (rest.size() & ~63UL); at != end; at += 64) {
-        a = fold<512>(a, load128(at));
-        b = fold<512>(b, load128(at + 16));
-        c = fold<512>(c, load128(at + 32));
-        d = fold<512>(d, load128(at + 48));
-    }
-    return finish(a, b, c, d, at, rest.size() % 64);
+#pragma GCC unroll 16
+    for (const u8* at = start; at != start + Size; at += sizeof(Blocks))
+        blocks = {fold<512>(blocks.a, load128(at)), fold<512>(blocks.b, load128(at + 16)),
+                  fold<512>(blocks.c, load128(at + 32)), fold<512>(blocks.d, load128(at + 48))};
 }
 
-[[gnu::target("sse4.1,pclmul")]] u32 crc32_sse(const CrcHead& head, ConstBytes rest)
+RXE_CLMUL u32 crc32_by_128(const CrcHead& head, u16 field, ConstBytes body)
 {
-    return crc32_by_128(head, rest);
+    Blocks blocks{load128(&head[0]), load128(&head[16]) | field_block(field), load128(&head[32]),
+                  load128(&head[48]) | overlap_block(body)};
+    const u8* at = body.data() + crc_overlap;
+    u64 left = body.size() - crc_overlap;
+    if (left == usual_mtu) {
+        fold_in<usual_mtu>(blocks, at);
+        return finish(blocks, at, 0);
+    }
+    for (; left >= 256; left -= 256, at += 256)
+        fold_in<256>(blocks, at);
+    for (; left >= 64; left -= 64, at += 64)
+        fold_in<64>(blocks, at);
+    return finish(blocks, at, left);
+}
+
+[[gnu::target("sse4.1,pclmul"), gnu::noinline]] u32 crc32_sse(const CrcHead& head, u16 field, ConstBytes body)
+{
+    return crc32_by_128(head, field, body);
 }
 
 // The same, in an encoding that needs no register copies.
-[[gnu::target("avx2,pclmul")]] u32 crc32_avx(const CrcHead& head, ConstBytes rest)
+[[gnu::target("avx2,pclmul")]] u32 crc32_avx(const CrcHead& head, u16 field, ConstBytes body)
 {
-    return crc32_by_128(head, rest);
+    return crc32_by_128(head, field, body);
 }
 
 RXE_WIDE_CLMUL V256 load256(const u8* at)
@@ -128,17 +176,19 @@ RXE_WIDE_CLMUL V256 fold_pair(V256 earlier, V256 later)
     return (RXE_MULTIPLY_256(earlier, factors, 0x00) ^ later) ^ RXE_MULTIPLY_256(earlier, factors, 0x11);
 }
 
-[[gnu::target("avx2,pclmul,vpclmulqdq")]] u32 crc32_wide(const CrcHead& head, ConstBytes rest)
+[[gnu::target("avx2,pclmul,vpclmulqdq")]] u32 crc32_wide(const CrcHead& head, u16 field, ConstBytes body)
 {
-    V256 ab = load256(&head[0]);
-    V256 cd = load256(&head[32]);
+    const V128 overlap = overlap_block(body);
+    V256 ab = load256(&head[0]) | V256{0, 0, 0, field_block(field)[1]};
+    V256 cd = load256(&head[32]) | V256{0, 0, overlap[0], overlap[1]};
+    const ConstBytes rest = body.subspan(crc_overlap);
     const u8* at = rest.data();
 #pragma GCC unroll 4
     for (const u8* end = at + (rest.size() & ~63UL); at != end; at += 64) {
         ab = fold_pair(ab, load256(at));
         cd = fold_pair(cd, load256(at + 32));
     }
-    return finish(V128{ab[0], ab[1]}, V128{ab[2], ab[3]}, V128{cd[0], cd[1]}, V128{cd[2], cd[3]}, at,
+    return finish({V128{ab[0], ab[1]}, V128{ab[2], ab[3]}, V128{cd[0], cd[1]}, V128{cd[2], cd[3]}}, at,
                   rest.size() % 64);
 }
 
@@ -159,23 +209,23 @@ u32 crc32_arm(u32 crc, ConstBytes bytes)
 
 } // namespace
 
-u32 crc32(rxe_simd level, const CrcHead& head, ConstBytes rest)
+u32 crc32(rxe_simd level, const CrcHead& head, u16 field, ConstBytes body)
 {
-    RXE_ASSERT(rest.size() % 4 == 0);
+    RXE_ASSERT(body.size() >= crc_overlap && body.size() % 4 == 0);
     switch (level) {
 #if defined(__x86_64__)
     case RXE_SIMD_CLMUL:
-        return crc32_sse(head, rest);
+        return crc32_sse(head, field, body);
     case RXE_SIMD_AVX2:
-        return crc32_avx(head, rest);
+        return crc32_avx(head, field, body);
     case RXE_SIMD_WIDE_CLMUL:
-        return crc32_wide(head, rest);
+        return crc32_wide(head, field, body);
 #elif defined(__aarch64__)
     case RXE_SIMD_ARM_CRC:
-        return crc32_arm(crc32_arm(0, head), rest);
+        return crc32_arm(crc32_arm(0, join(head, field, body)), body.subspan(crc_overlap));
 #endif
     default:
-        return crc32_portable(head, rest);
+        return crc32_portable(head, field, body);
     }
 }
 

@@ -8,7 +8,13 @@ namespace rxe {
 
 using CrcHead = std::array<u8, 64>;
 
-// The remainder of `head` followed by `rest`, from 0 and not inverted. rest.size() is a multiple of 4.
-u32 crc32(rxe_simd level, const CrcHead& head, ConstBytes rest);
+// What differs among the heads of a burst's messages is ORed into them on the way, which spares the CPU a
+// wait for narrow stores: a field of two bytes at this place, and this many bytes at the end.
+constexpr u32 crc_field_at = 28;
+constexpr u32 crc_overlap = 12;
+
+// The remainder, from 0 and not inverted, of `head` and `body`, which begins `crc_overlap` bytes before the
+// head ends. body.size() is a multiple of 4.
+u32 crc32(rxe_simd level, const CrcHead& head, u16 field, ConstBytes body);
 
 } // namespace rxe

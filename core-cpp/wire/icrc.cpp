@@ -12,6 +12,8 @@ constexpr u32 ipv4_at = udp_at - ipv4_header_size;
 constexpr u32 ipv6_at = udp_at - ipv6_header_size;
 constexpr u8 udp_protocol = 17;
 
+static_assert(crc_overlap == bth_size && crc_field_at == ipv4_at + 4);
+
 } // namespace
 
 // Eight bytes of ones stand in for an LRH. The CRC's initial ones cancel the first four.
@@ -28,6 +30,7 @@ void Icrc::mask_variant_fields()
 {
     if (ipv4_) {
         head_[ipv4_at + 1] = 0xff;                // type of service
+        store<u16>(&head_[crc_field_at], 0);      // each packet brings its own id
         head_[ipv4_at + 8] = 0xff;                // time to live
         store<u16>(&head_[ipv4_at + 10], 0xffff); // checksum
     } else {
@@ -35,6 +38,7 @@ void Icrc::mask_variant_fields()
         head_[ipv6_at + 7] = 0xff;                  // hop limit
     }
     store<u16>(&head_[udp_at + 6], 0xffff); // checksum
+    head_[bth_at + 4] = 0xff;               // FECN, BECN and reserved bits
 }
 
 void Icrc::set_headers(const rxe_burst& outgoing)
@@ -67,30 +71,28 @@ void Icrc::set_headers(const Network& incoming)
     mask_variant_fields();
 }
 
-u32 Icrc::compute(Simd& simd, ConstBytes packet, u16 id)
+void Icrc::set_size(u32 size)
 {
-    const u16 udp_length = udp_header_size + packet.size();
+    const u16 udp_length = udp_header_size + size;
     if (ipv4_)
-        store_be<u32>(&head_[ipv4_at + 2], (ipv4_header_size + udp_length) << 16 | id);
+        store_be<u16>(&head_[ipv4_at + 2], ipv4_header_size + udp_length);
     else
         store_be<u16>(&head_[ipv6_at + 4], udp_length);
     store_be<u16>(&head_[udp_at + 4], udp_length);
-    __builtin_memcpy(&head_[bth_at], packet.data(), bth_size);
-    head_[bth_at + 4] = 0xff; // FECN, BECN and reserved bits
-    return ~crc32(simd.level(), head_, packet.subspan(bth_size, packet.size() - bth_size - icrc_size));
 }
 
-[[gnu::noinline]] u32 in_tree_icrc(Simd& simd, ConstBytes packet, u32 right)
+u32 Icrc::compute(rxe_simd level, ConstBytes packet, u16 id) const
+{
+    return ~crc32(level, head_, ipv4_ ? swap_bytes(id) : 0, packet.first(packet.size() - icrc_size));
+}
+
+[[gnu::noinline]] u32 in_tree_icrc(ConstBytes packet, u32 right)
 {
     constexpr u8 flush = opcode_of(Service::rc, Code::flush);
     constexpr u32 size = layouts[flush].header_size;
     if (packet[0] != flush || packet.size() != size + icrc_size)
         return right;
-    CrcHead again{};
-    u8* start = &again[again.size() - size];
-    __builtin_memcpy(start, packet.data(), size);
-    store<u32>(start, load<u32>(start) ^ ~right); // carries on from that remainder
-    return ~crc32(simd.level(), again, {});
+    return ~rxe_host_crc32(~right, packet.data(), size);
 }
 
 } // namespace rxe

@@ -3,7 +3,6 @@
 // ones in place of every field that may change on the way.
 #pragma once
 
-#include "base/simd.hpp"
 #include "wire/crc.hpp"
 #include "wire/network.hpp"
 
@@ -18,21 +17,23 @@ class Icrc {
 public:
     void set_headers(const rxe_burst& outgoing);
     void set_headers(const Network& incoming);
+    // After the headers.
+    void set_size(u32 size);
 
-    // `packet` runs from the BTH to the end of the ICRC's place.
-    u32 compute(Simd& simd, ConstBytes packet, u16 id);
+    // `packet` has that size, and runs from the BTH to the end of the ICRC's place.
+    u32 compute(rxe_simd level, ConstBytes packet, u16 id) const;
 
 private:
     u8* start_ip_header(bool ipv4);
     void mask_variant_fields();
 
-    // The masked headers up to the end of the BTH, behind zeros, which change no remainder.
+    // The masked headers and the BTH's mask, behind zeros, which change no remainder.
     CrcHead head_; // set_headers() comes first
     bool ipv4_ = false;
 };
 
 // Linux's in-tree driver (as of 7.3) lets the ICRC of an RC FLUSH run over the packet a second time, and
 // takes no other. Returns that ICRC given the right one, and for any other packet the right one.
-u32 in_tree_icrc(Simd& simd, ConstBytes packet, u32 right);
+u32 in_tree_icrc(ConstBytes packet, u32 right);
 
 } // namespace rxe

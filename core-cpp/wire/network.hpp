@@ -57,11 +57,17 @@ public:
     bool congestion_marked() const { return ((is_ipv4() ? ip_[1] : ip_[1] >> 4) & ecn_mask) == ecn_mask; }
     u8 traffic_class() const { return is_ipv4() ? ip_[1] : load_be<u16>(ip_) >> 4; }
 
-    // The same addresses and traffic class.
+    // The same traffic class, and the same in all that the ICRC covers but for lengths and the id.
     bool same_flow_as(const Network& other) const
     {
-        return ip_ == other.ip_ || (load<u16>(ip_) == load<u16>(other.ip_) && source() == other.source() &&
-                                    destination() == other.destination());
+        if (ip_ == other.ip_)
+            return true;
+        if (!same<u16>(other, 0))
+            return false;
+        if (is_ipv4())
+            return same<u16>(other, 6) && same<u64>(other, 12) && same<u32>(other, ipv4_header_size);
+        return source() == other.source() && destination() == other.destination() &&
+               same<u32>(other, ipv6_header_size);
     }
 
     // Segmentation numbers a burst's packets upwards from its id. IPv6 has none.
@@ -72,6 +78,12 @@ public:
     std::array<u8, grh_size> grh() const;
 
 private:
+    template <typename T>
+    bool same(const Network& other, u32 at) const
+    {
+        return load<T>(ip_ + at) == load<T>(other.ip_ + at);
+    }
+
     const rxe_datagram& datagram_;
     const u8* ip_;
 };

@@ -95,6 +95,22 @@ void parse_extensions(Reader in, Layout layout, Headers& headers)
         headers.immediate = in.word();
 }
 
+// With the CETH, if the opcode has one.
+void build_bth(const Headers& headers, u32 pad, u8* buffer)
+{
+    Writer out(buffer);
+    const bool is_cnp = headers.opcode == cnp_opcode;
+    out.word(u32{headers.opcode} << 24 | (headers.solicited ? solicited_bit : 0) |
+             (is_cnp ? 0 : migrated_bit) | pad << pad_shift | version_for(headers.opcode) << version_shift |
+             default_pkey);
+    out.word(to_u32(headers.destination) | (is_cnp ? becn_bit : 0));
+    out.word(headers.psn.value() | (headers.ack_request ? ack_request_bit : 0));
+    if (headers.opcode >= first_extension_opcode && headers.layout().has(trait::ceth)) {
+        out.word(to_u32(headers.source) | (headers.from_initiator ? initiator_bit : 0));
+        out.double_word(static_cast<u64>(headers.connection));
+    }
+}
+
 void build_extensions(Writer out, Layout layout, const Headers& headers)
 {
     if (layout.has(trait::deth)) {
@@ -167,11 +183,11 @@ bool Train::any_asks_for_ack(u32 count) const
     return !is_direct() && std::any_of(datagram, datagram + count, asks_for_ack);
 }
 
-bool Train::is_continued_by(const rxe_datagram& next) const
+bool continues(const rxe_datagram& first, const rxe_datagram& next, Psn psn)
 {
-    return next.size == datagram->size && load<u64>(next.data) == load<u64>(datagram->data) &&
-           Psn(load_be<u32>(next.data + 8)) == psn + packets &&
-           (opcode < first_extension_opcode || have_same_ceth(next, *datagram));
+    return next.size == first.size && next.local == first.local &&
+           load<u64>(next.data) == load<u64>(first.data) && Psn(load_be<u32>(next.data + 8)) == psn &&
+           (first.data[0] < first_extension_opcode || have_same_ceth(next, first));
 }
 
 void Train::pop(u32 count)
@@ -186,21 +202,6 @@ void Train::pop(u32 count)
     ack_request = asks_for_ack(*datagram);
 }
 
-void build_bth(const Headers& headers, u32 pad, u8* buffer)
-{
-    Writer out(buffer);
-    const bool is_cnp = headers.opcode == cnp_opcode;
-    out.word(u32{headers.opcode} << 24 | (headers.solicited ? solicited_bit : 0) |
-             (is_cnp ? 0 : migrated_bit) | pad << pad_shift | version_for(headers.opcode) << version_shift |
-             default_pkey);
-    out.word(to_u32(headers.destination) | (is_cnp ? becn_bit : 0));
-    out.word(headers.psn.value() | (headers.ack_request ? ack_request_bit : 0));
-    if (headers.opcode >= first_extension_opcode && headers.layout().has(trait::ceth)) {
-        out.word(to_u32(headers.source) | (headers.from_initiator ? initiator_bit : 0));
-        out.double_word(static_cast<u64>(headers.connection));
-    }
-}
-
 Bytes build(const Headers& headers, u32 payload_size, u8* buffer)
 {
     const Layout layout = headers.layout();
@@ -212,6 +213,19 @@ Bytes build(const Headers& headers, u32 payload_size, u8* buffer)
     u8* payload = buffer + layout.header_size;
     store<u32>(payload + payload_size, 0); // the pad; what is left over falls on the ICRC
     return {payload, payload_size};
+}
+
+MiddleHeaders::MiddleHeaders(const Headers& headers, u8 reserved_bits)
+    : flags_((headers.ack_request ? ack_request_bit : 0) | u32{reserved_bits} << 24)
+{
+    RXE_ASSERT((headers.layout().traits & ~trait::ceth) == trait::payload);
+    build_bth(headers, 0, reinterpret_cast<u8*>(words_.data()));
+}
+
+void MiddleHeaders::write(u8* buffer, Psn psn) const
+{
+    store(buffer, words_);
+    store_be<u32>(buffer + 8, flags_ | psn.value());
 }
 
 } // namespace rxe

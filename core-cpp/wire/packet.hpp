@@ -108,14 +108,15 @@ struct Train : Headers {
     }
     bool any_asks_for_ack(u32 count) const;
 
-    // Whether `next` could be the next packet, as far as its transport headers tell.
-    bool is_continued_by(const rxe_datagram& next) const;
     // Takes packets off the front.
     void pop(u32 count);
 };
 
 // Makes a train of one packet.
 Reason parse(const rxe_datagram& datagram, Train& train);
+// Whether `next` could be packet `psn` of the train that begins with `first`, as far as its transport headers
+// tell.
+bool continues(const rxe_datagram& first, const rxe_datagram& next, Psn psn);
 
 // From the BTH to the ICRC.
 inline u32 packet_size(const Headers& headers, u32 payload_size)
@@ -123,10 +124,21 @@ inline u32 packet_size(const Headers& headers, u32 payload_size)
     return headers.layout().header_size + ((payload_size + 3) & ~3U) + icrc_size;
 }
 
-// With the CETH, if the opcode has one.
-void build_bth(const Headers& headers, u32 pad, u8* buffer);
-
 // Fills a buffer of packet_size() but for the payload, whose place it returns, and the ICRC.
 Bytes build(const Headers& headers, u32 payload_size, u8* buffer);
+
+// The headers of packets from the middle of a message, built once.
+class MiddleHeaders {
+public:
+    // `reserved_bits` are those beside the AckReq bit.
+    MiddleHeaders(const Headers& headers, u8 reserved_bits);
+
+    // Writes into the payload's place too, so it comes first.
+    void write(u8* buffer, Psn psn) const;
+
+private:
+    std::array<u64, (bth_size + ceth_size) / sizeof(u64)> words_{};
+    u32 flags_;
+};
 
 } // namespace rxe

@@ -35,8 +35,7 @@ Reason Burst::open()
     turn_.lease.release();
     qp_.last_burst_at = turn_.now;
     route_ = qp_.device.outage.cuts_off() ? RXE_ROUTE_NONE : rxe_host_burst_open(qp_.host, &burst_);
-    needs_icrc_ = route_ == RXE_ROUTE_NETWORK || burst_.captured;
-    if (needs_icrc_)
+    if (needs_icrc())
         icrc_.set_headers(burst_);
     return route_ == RXE_ROUTE_NONE ? Reason::no_route : Reason::none;
 }
@@ -149,7 +148,11 @@ Reason Burst::queue_instead(const Headers& headers, ConstBytes payload)
     if (offloaded)
         packet_[offloaded_byte] |= offloaded_bit;
     const u16 id = offloaded ? 0 : burst_.first_id + count_;
-    const u32 icrc = needs_icrc_ ? icrc_.compute(turn_.simd, packet_, id) : 0;
+    u32 icrc = 0;
+    if (needs_icrc()) {
+        icrc_.set_size(packet_.size());
+        icrc = icrc_.compute(turn_.simd.level(), packet_, id);
+    }
     store(packet_.data() + packet_.size() - icrc_size, icrc);
     sizes_[count_++] = packet_.size();
     if (tracing())
@@ -157,25 +160,51 @@ Reason Burst::queue_instead(const Headers& headers, ConstBytes payload)
                               headers.psn.value(), payload_size);
 }
 
-[[gnu::flatten, gnu::noinline]] Reason Burst::add_middle_packets(Headers headers, u32 count)
+[[gnu::noinline]] Reason Burst::add_middle_packets(const Headers& headers, u32 count)
 {
-    RXE_ASSERT((headers.layout().traits & ~trait::ceth) == trait::payload);
     const u32 mtu = qp_.attributes.mtu;
     const u32 size = packet_size(headers, mtu);
     count = std::min<u64>({count, turn_.lease.room() / mtu, burst_.room / size, RXE_MAX_BURST - count_});
     burst_.room -= count * size;
-    const u32 end = count_ + count;
-    for (; count_ != end; headers.psn = headers.psn + 1) {
-        auto* buffer = static_cast<u8*>(rxe_host_burst_add(qp_.host, size));
-        if (!buffer)
-            return Reason::no_buffer;
-        packet_ = {buffer, size};
-        build_bth(headers, 0, buffer);
-        if (const Reason reason = turn_.lease.read({buffer + size - icrc_size - mtu, mtu}); failed(reason))
-            return reason;
-        seal(headers, mtu);
-    }
-    return Reason::none;
+    if (needs_icrc())
+        icrc_.set_size(size);
+
+    Reason reason = Reason::none;
+    const u32 added = turn_.simd.run([&](rxe_simd level) {
+        const bool offloaded = burst_.form == RXE_FORM_OFFLOADED;
+        const MiddleHeaders middle(headers, offloaded ? offloaded_bit : 0);
+        const Psn first_psn = headers.psn;
+        const u16 first_id = burst_.first_id + count_;
+        const bool with_icrc = needs_icrc();
+        const u32 packet_size = size;
+        const u32 payload_size = mtu;
+        rxe_lane* const host = qp_.host;
+        Lease::Stream source(turn_.lease, count * mtu);
+        u32 index = 0;
+        for (const u32 end = count; index != end; ++index) {
+            auto* packet = static_cast<u8*>(rxe_host_burst_add(host, packet_size));
+            if (!packet) {
+                reason = Reason::no_buffer;
+                break;
+            }
+            middle.write(packet, first_psn + index);
+            u8* icrc = packet + packet_size - icrc_size;
+            if (const Reason refusal = source.read(level, {icrc - payload_size, payload_size}); failed(refusal)) {
+                reason = refusal;
+                break;
+            }
+            const u16 id = offloaded ? 0 : first_id + index;
+            store<u32>(icrc, with_icrc ? icrc_.compute(level, {packet, packet_size}, id) : 0);
+        }
+        return index;
+    });
+
+    std::fill_n(sizes_.begin() + count_, added, size);
+    count_ += added;
+    for (u32 index = 0; tracing() && index != added; ++index)
+        rxe_host_trace_packet(qp_.device.report.host(), true, to_u32(headers.destination), headers.opcode,
+                              (headers.psn + index).value(), mtu);
+    return reason;
 }
 
 rxe_burst_result Burst::send()
@@ -205,7 +234,7 @@ rxe_burst_result Burst::send()
 void Burst::use_in_tree_icrc()
 {
     u8* icrc = packet_.data() + packet_.size() - icrc_size;
-    store(icrc, in_tree_icrc(turn_.simd, packet_, load<u32>(icrc)));
+    store(icrc, in_tree_icrc(packet_, load<u32>(icrc)));
 }
 
 void Burst::add_hello(Hello::Kind kind)

@@ -51,10 +51,11 @@ public:
 private:
     Burst(QpContext& qp, Turn& turn, const rxe_path& path, Load load, rxe_form form, bool peer_reports_marks);
     Reason open();
+    bool needs_icrc() const { return route_ == RXE_ROUTE_NETWORK || burst_.captured; }
     Reason choose_carrier(u32 payload_size);
     Result<Bytes> build_headers(const Headers& headers, u32 payload_size);
     void seal(const Headers& headers, u32 payload_size);
-    Reason add_middle_packets(Headers headers, u32 count);
+    Reason add_middle_packets(const Headers& headers, u32 count);
     Reason deliver(const Headers& headers, ConstBytes payload, Middle middle);
     void trace_delivery(const Headers& first, u32 payload_size, Middle middle) const;
     Reason queue_instead(const Headers& headers, ConstBytes payload);
@@ -69,7 +70,6 @@ private:
     u32 count_ = 0;
     u32 direct_bytes_ = 0;
     const bool needs_room_;
-    bool needs_icrc_ = false;
     bool is_direct_ = false;
     bool out_of_room_ = false;
     std::array<u16, RXE_MAX_BURST> sizes_;

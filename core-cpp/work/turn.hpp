@@ -79,10 +79,15 @@ public:
         if (train.is_direct())
             return lease.copy_from(*train.rest, most * size) / size;
         most = std::min<u64>(most, lease.room() / size);
-        u32 written = 0;
-        while (written != most && !failed(lease.write(train.payload_of(written + 1))))
-            ++written;
-        return written;
+        return simd.run([this, &train, size, most](rxe_simd level) {
+            const rxe_datagram* others = train.datagram + 1;
+            const u32 header_size = train.layout().header_size;
+            Lease::Stream target(lease, most * size);
+            u32 written = 0;
+            while (written != most && !failed(target.write(level, {others[written].data + header_size, size})))
+                ++written;
+            return written;
+        });
     }
 
     const Time now;

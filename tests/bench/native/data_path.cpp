@@ -75,7 +75,7 @@ public:
 private:
     void checksum(const u8* payload) const
     {
-        benchmark::DoNotOptimize(rxe::crc32(world_.simd, {}, {payload, packet_bytes}));
+        benchmark::DoNotOptimize(rxe::crc32(world_.simd, {}, 0, {payload, packet_bytes}));
     }
     void post_receive()
     {
