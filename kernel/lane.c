@@ -57,6 +57,11 @@ bool rxe_host_lane_is_sending(struct rxe_lane *lane)
 	return rxe_socket_is_busy(&lane->socket);
 }
 
+bool rxe_host_lane_has_queued(struct rxe_lane *lane)
+{
+	return rxe_inbox_is_busy(&lane->loopback);
+}
+
 bool rxe_host_lane_is_filtered(struct rxe_lane *lane)
 {
 	return lane->filtered && lane->route.route != RXE_ROUTE_LOCAL;

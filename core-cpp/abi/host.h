@@ -144,7 +144,6 @@ struct rxe_burst {
 	 */
 	struct rxe_engine *peer;
 	__u8 *scratch;
-	bool has_queued;	/* out: some of the lane's local packets are still on their way */
 	bool captured;		/* out: somebody will read the packets, so local ones need an ICRC too */
 };
 
@@ -171,7 +170,9 @@ struct rxe_burst_result rxe_host_burst_send(struct rxe_lane *lane,
 void rxe_host_lane_await_room(struct rxe_lane *lane);
 /* Whether some of the lane's packets are still waiting in this host's queues. */
 bool rxe_host_lane_is_sending(struct rxe_lane *lane);
-/* Whether this host's firewall dropped the last of them. */
+/* Whether some of its packets on a local route are still on their way. */
+bool rxe_host_lane_has_queued(struct rxe_lane *lane);
+/* Whether this host's firewall dropped its last packet. */
 bool rxe_host_lane_is_filtered(struct rxe_lane *lane);
 /* None are waiting, and none were sent for a while, so the host may free what it keeps for sending. */
 void rxe_host_lane_rest(struct rxe_lane *lane);

@@ -179,11 +179,14 @@ Slots::Reference Slots::find(u32 number) const
         return {};
     Hazards& own = hazards_[rxe_host_cpu()];
     Hazard& hazard = own[own[0].references.load(std::memory_order_relaxed)];
-    Slot* slot = hazard.slot.load();
-    if (!slot || slot->number.load() != number)
+    std::atomic<Slot*>& recent = own.recent[number % own.recent.size()];
+    Slot* slot = recent.load(std::memory_order_acquire);
+    if (!slot || slot->number.load() != number) {
         slot = search(number);
-    if (!slot)
-        return {};
+        if (!slot)
+            return {};
+        recent.store(slot, std::memory_order_release);
+    }
 
     std::atomic<u32>* count = &hazard.references;
     if (u32 vacant = 0; slot->asked.load(std::memory_order_relaxed) == Asked::often ||

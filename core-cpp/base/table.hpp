@@ -6,7 +6,8 @@
 // do without any lock.
 //
 // CPUs that use one object would all write its count of references. So each CPU has hazard pointers. One
-// stands for a reference to any slot, and spares the CPU the search when it wants that slot again.
+// stands for a reference to any slot. Beside them the CPU notes the slots that it found last, which spares it
+// the search.
 #pragma once
 
 #include "base/numbers.hpp"
@@ -68,7 +69,9 @@ private:
         std::atomic<Slot*> slot;     // stays when the hazard pointer is left
     };
     // Two, because a copy on one host holds both its source's key and its target's.
-    struct alignas(cache_line) Hazards : std::array<Hazard, 2> {};
+    struct alignas(cache_line) Hazards : std::array<Hazard, 2> {
+        std::array<std::atomic<Slot*>, 16> recent; // by the number's low bits
+    };
 
     static constexpr u32 slots_per_chunk = 64;
     // While the table has room, this many other numbers are given out before one comes back.

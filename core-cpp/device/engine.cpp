@@ -166,7 +166,7 @@ QueuePair& object(rxe_engine_qp* qp)
     object(cq).on_timer();
 }
 
-[[gnu::used]] bool rxe_engine_cq_poll(rxe_engine_cq* cq, rxe_kernel_completion* out)
+[[gnu::used]] u32 rxe_engine_cq_poll(rxe_engine_cq* cq, rxe_kernel_completion* out)
 {
     return object(cq).poll(*out);
 }

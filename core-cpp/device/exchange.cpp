@@ -106,6 +106,21 @@ u32 Exchange::deliver(Train& train)
     return offered - train.packets;
 }
 
+// On one device, the way back is open to whatever came directly.
+bool Exchange::answer(Train& packet)
+{
+    const QpContext& from = sender().qp->qp_;
+    if (tracing() || !reach(&sender().qp->device(), from) || rxe_host_lane_has_queued(from.host))
+        return false;
+    const u32 size = packet_size(packet, packet.payload.size());
+    sender().turn->lease.release();
+    const bool taken = deliver(packet) != 0;
+    end_burst(taken ? 1 : 0, taken ? size : 0);
+    if (taken)
+        from.count_sent(1, size);
+    return taken;
+}
+
 void Exchange::end_burst(u32 packets, u32 bytes)
 {
     End& end = receiver();

@@ -145,7 +145,7 @@ Errno CompletionQueue::resize(u32 entries, void* ring)
         [&](Ring::Indices moved) { produced_ = moved.producer; });
 }
 
-bool CompletionQueue::poll(rxe_kernel_completion& out)
+u32 CompletionQueue::poll(rxe_kernel_completion& out)
 {
     const Guard guard(lock_);
     for (u32 index = ring_.consumer(); kernel_ && ring_.wrap(produced_ - index) != 0; ++index) {
@@ -155,9 +155,9 @@ bool CompletionQueue::poll(rxe_kernel_completion& out)
         // NOLINTNEXTLINE(performance-no-int-to-ptr): see write()
         out.lane = reinterpret_cast<rxe_lane*>(std::exchange(out.entry.reserved2, 0));
         if (out.lane)
-            return true;
+            return ring_.wrap(produced_ - index);
     }
-    return false;
+    return 0;
 }
 
 void CompletionQueue::forget(const rxe_lane* lane)

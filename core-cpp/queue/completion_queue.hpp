@@ -44,7 +44,7 @@ public:
     Errno resize(u32 entries, void* ring);
 
     // For kernel clients
-    bool poll(rxe_kernel_completion& out);
+    u32 poll(rxe_kernel_completion& out);
     // Withdraws the completions of a QP that is going away, as they would point to it.
     void forget(const rxe_lane* lane);
 

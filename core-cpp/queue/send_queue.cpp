@@ -86,9 +86,12 @@ void SendQueue::copy_in(const u8* element, SendWqe& wqe) const
         // The stock provider's own sum can be wrong.
         wqe.segment_count = payload.segments;
         const auto* segments = reinterpret_cast<const rxe_segment*>(entry + 1);
-        for (u32 n = 0; n < payload.segments; ++n)
-            copy_once(reinterpret_cast<rxe_segment*>(&wqe + 1)[n], segments[n]);
-        if (const u64 length = total_length(wqe.segments()); length <= RXE_MAX_MESSAGE)
+        u64 length = 0;
+        for (rxe_segment& copy : std::span(reinterpret_cast<rxe_segment*>(&wqe + 1), payload.segments)) {
+            copy_once(copy, *segments++);
+            length += copy.length;
+        }
+        if (length <= RXE_MAX_MESSAGE)
             wqe.length = length;
         else
             wqe.defect = Reason::wqe_length;
@@ -143,15 +146,17 @@ Errno SendQueue::write_entry(u32 index, const rxe_kernel_send& send)
         store(entry->request.datagram.spare, *send.path);
     if (send.memory)
         store(entry->request.datagram.spare, *send.memory);
-    entry->payload.length = total_length(segments);
     entry->payload.segments = segments.size();
-    auto* room = reinterpret_cast<u8*>(entry + 1);
-    for (const rxe_segment& segment : segments) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): a kernel client's own address
-        const void* from = is_inline ? reinterpret_cast<const void*>(segment.addr) : &segment;
-        const u32 size = is_inline ? segment.length : segment_size;
-        __builtin_memcpy(std::exchange(room, room + size), from, size);
+    if (!is_inline) {
+        entry->payload.length = 0;
+        std::copy(segments.begin(), segments.end(), reinterpret_cast<rxe_segment*>(entry + 1));
+        return 0;
     }
+    entry->payload.length = total_length(segments);
+    auto* room = reinterpret_cast<u8*>(entry + 1);
+    for (const rxe_segment& segment : segments)
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): a kernel client's own address
+        room = std::copy_n(reinterpret_cast<const u8*>(segment.addr), segment.length, room);
     return 0;
 }
 

@@ -61,13 +61,13 @@ u32 Sender::ack_interval() const
     return std::bit_floor(std::clamp(wanted, 1U, RXE_MAX_BURST));
 }
 
-Sender::Stretch Sender::next_stretch(const Limits& limits, PacketNumber end)
+Sender::Stretch Sender::next_stretch(const Limits& limits, PacketNumber end, bool wants_acks_on_the_way)
 {
     const u32 room = room_within(limits);
     if (room == 0)
         return {};
-    if (end == next_ + 1)
-        return {1, true};
+    if (end == next_ + 1 || !wants_acks_on_the_way)
+        return {static_cast<u32>(std::min<u64>(end - next_, room)), true};
     // The very first packet finds the queue empty, so its ACK shows the base round trip.
     const u32 interval = ack_interval();
     PacketNumber ack_end =

@@ -63,7 +63,7 @@ public:
     bool is_paused(Time now) const { return timers_.is_pending(Timer::send_pause, now); }
     Limits limits(Time now) const;
     // These give no packets if the one at next() has to wait. `end` is that of its work request.
-    Stretch next_stretch(const Limits& limits, PacketNumber end);
+    Stretch next_stretch(const Limits& limits, PacketNumber end, bool wants_acks_on_the_way);
     u32 next_read(const Limits& limits, PacketNumber end);
     void on_built(u32 packets, bool draws_answer, Time now);
     // Makes sure of the memory for on_read_built().

@@ -48,9 +48,13 @@ Reason Burst::choose_carrier(u32 payload_size)
     Exchange* exchange = turn_.exchange;
     if (!exchange || !qp_.reliable() || !exchange->reach(burst_.peer, qp_))
         return Reason::none;
-    if (needs_room_ && (exchange->is_spent() || (burst_.has_queued && payload_size > cheap_to_queue)))
+    const bool has_queued = rxe_host_lane_has_queued(qp_.host);
+    if (needs_room_ && (exchange->is_spent() || (has_queued && payload_size > cheap_to_queue)))
         return Reason::busy;
-    is_direct_ = !burst_.has_queued;
+    is_direct_ = !has_queued;
+    // It needs no buffers, so only its bytes are bounded.
+    if (is_direct_)
+        capacity_ = RXE_MAX_BURST * RXE_MAX_MTU / qp_.attributes.mtu;
     return Reason::none;
 }
 
@@ -104,7 +108,7 @@ Reason Burst::commit(const Headers& headers, ConstBytes payload, Middle middle)
     if (headers.layout().has(trait::ieth))
         turn_.lease.release();
     const u32 mtu = qp_.attributes.mtu;
-    middle.packets = std::min(middle.packets, RXE_MAX_BURST - count_ - 1);
+    middle.packets = std::min(middle.packets, capacity_ - count_ - 1);
     Train train{headers, payload, nullptr, &turn_.lease, 1 + middle.packets, true};
     const u32 taken = turn_.exchange->deliver(train);
     // The peer's own turn may clear the way. If it has just had one, the packet has to wait in a queue.
@@ -131,6 +135,7 @@ Reason Burst::queue_instead(const Headers& headers, ConstBytes payload)
 {
     RXE_ASSERT(count_ == 0);
     is_direct_ = false;
+    capacity_ = RXE_MAX_BURST;
     turn_.exchange->end_burst(0, 0);
     Result<Bytes> place = build_headers(headers, payload.size());
     if (!place)

@@ -31,7 +31,7 @@ public:
     // This is known after begin().
     bool is_direct() const { return is_direct_; }
     u32 size() const { return count_; }
-    bool full() const { return count_ == RXE_MAX_BURST; }
+    bool full() const { return count_ == capacity_; }
 
     // Returns the place for the payload. After a failure, or a begin() without commit(), only send() is left.
     Result<Bytes> begin(const Headers& headers, u32 payload_size);
@@ -68,6 +68,7 @@ private:
     Icrc icrc_;
     Bytes packet_;
     u32 count_ = 0;
+    u32 capacity_ = RXE_MAX_BURST;
     u32 direct_bytes_ = 0;
     const bool needs_room_;
     bool is_direct_ = false;

@@ -32,6 +32,9 @@ public:
     u32 deliver(Train& train);
     // Whether the peer has taken any packet in this turn.
     bool has_delivered() const { return has_delivered_; }
+    // For the end that is sending, in a turn in which it took packets directly. Returns whether the peer has
+    // taken this answer to them, which then needs no burst.
+    bool answer(Train& packet);
     void end_burst(u32 packets, u32 bytes);
     rxe_dev* peer_device();
 

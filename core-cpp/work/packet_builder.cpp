@@ -35,7 +35,7 @@ Reason PacketBuilder::add_message(const SendWqe& wqe, PacketRange range, Psn psn
     const u32 count = range.size();
 
     Headers headers = headers_of(qp_, wqe);
-    for (u32 done = 0; done != count; done = burst_.size() - size_before) {
+    for (u32 done = 0; done != count && !burst_.full(); done = burst_.size() - size_before) {
         const u32 offset = (first + done) * mtu;
         const bool last = first + done + 1 == wqe.packets;
         headers.opcode = opcode_of(qp_.service, codes.at(first + done == 0, last));

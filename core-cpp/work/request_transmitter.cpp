@@ -153,16 +153,17 @@ Result<u32> RequestTransmitter::add_next(Turn& turn, Burst& burst, const SendWqe
         return packets;
     }
 
-    const Sender::Stretch stretch = sender().next_stretch(limits, wqe.end_packet());
+    // A peer that takes packets directly answers only once the turn is over.
+    const Sender::Stretch stretch = sender().next_stretch(limits, wqe.end_packet(), !was_direct_);
     if (stretch.packets == 0)
         return 0U;
     const u32 size_before = burst.size();
-    const u32 packets = std::min(stretch.packets, RXE_MAX_BURST - size_before);
-    const bool ack_request = stretch.ack_request && packets == stretch.packets;
     const Reason reason =
         PacketBuilder(qp_, turn, burst)
-            .add_message(wqe, {first, first + packets}, sender().psn_of(first), ack_request);
-    sender().on_built(burst.size() - size_before, ack_request && !failed(reason), turn.now);
+            .add_message(wqe, {first, first + stretch.packets}, sender().psn_of(first), stretch.ack_request);
+    const u32 packets = burst.size() - size_before;
+    was_direct_ = burst.is_direct();
+    sender().on_built(packets, stretch.ack_request && packets == stretch.packets, turn.now);
     if (failed(reason))
         return reason;
     return packets;

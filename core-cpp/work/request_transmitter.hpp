@@ -51,6 +51,7 @@ private:
     bool peer_has_answered_ = false; // since the last such retry
     bool awaits_room_ = false;
     bool awaits_host_ = false;
+    bool was_direct_ = false; // the latest burst of a message
     Reason refusal_ = Reason::none;
 };
 

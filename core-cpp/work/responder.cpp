@@ -227,16 +227,19 @@ void Responder::repeat_refusal(Turn& turn)
 
 Reason Responder::send(Turn& turn, const Receiver::Acknowledgement& ack)
 {
-    Headers headers = qp_.headers(ack.syndrome ? opcode_of(qp_.service, Code::acknowledge) : sack_opcode);
-    headers.psn = ack.psn;
-    headers.msn = ack.msn;
+    Train packet{qp_.headers(ack.syndrome ? opcode_of(qp_.service, Code::acknowledge) : sack_opcode), {}};
+    packet.psn = ack.psn;
+    packet.msn = ack.msn;
+    RXE_NOT_ZEROED std::array<u8, Sack::size_for(Sack::max_blocks)> sack;
+    if (ack.syndrome)
+        packet.syndrome = *ack.syndrome;
+    else
+        packet.payload = receiver().write_sack(sack);
+    packet.packets = 1;
+    if (turn.has_direct_packets && turn.exchange && !qp_.membership && turn.exchange->answer(packet))
+        return Reason::none;
     RXE_NOT_ZEROED Burst burst(qp_, turn, connection_.discovery(), Burst::Load::control);
-    if (ack.syndrome) {
-        headers.syndrome = *ack.syndrome;
-        return burst.send_one(headers);
-    }
-    RXE_NOT_ZEROED std::array<u8, Sack::size_for(Sack::max_blocks)> payload;
-    return burst.send_one(headers, receiver().write_sack(payload));
+    return burst.send_one(packet, packet.payload);
 }
 
 void Responder::send_responses(Turn& turn)

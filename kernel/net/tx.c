@@ -88,7 +88,6 @@ enum rxe_route rxe_host_burst_open(struct rxe_lane *lane, struct rxe_burst *burs
 		burst->room = rxe_local_room(lane);
 		burst->peer = cache->owner && !cache->captured ? cache->owner->engine : NULL;
 		burst->scratch = sender->scratch;
-		burst->has_queued = rxe_inbox_is_busy(&lane->loopback);
 		return cache->route;
 	}
 

@@ -207,11 +207,17 @@ static void rxe_to_wc(const struct rxe_kernel_completion *from, struct ib_wc *wc
 static int rxe_poll_cq(struct ib_cq *ibcq, int count, struct ib_wc *wc)
 {
 	struct rxe_kernel_completion completion;
-	int i;
+	int taken = 0;
+	u32 waiting;
 
-	for (i = 0; i < count && rxe_engine_cq_poll(to_rxe_cq(ibcq)->engine, &completion); i++)
-		rxe_to_wc(&completion, &wc[i]);
-	return i;
+	while (taken < count) {
+		waiting = rxe_engine_cq_poll(to_rxe_cq(ibcq)->engine, &completion);
+		if (waiting)
+			rxe_to_wc(&completion, &wc[taken++]);
+		if (waiting <= 1)
+			break;
+	}
+	return taken;
 }
 
 const struct ib_device_ops rxe_cq_ops = {

@@ -266,7 +266,8 @@ def guest_root(debian: str = "trixie") -> Root:
 
 def compilers_root() -> Root:
     """Debian 13's compilers, and what they need to build a kernel."""
-    COMPILERS.require(["make", "mount", "bc", "bison", "flex", "libelf-dev", "clang", "lld", "llvm"])
+    COMPILERS.require(["make", "mount", "bc", "bison", "flex", "libelf-dev", "python3"])
+    COMPILERS.require(["clang", "lld", "llvm"])
     COMPILERS.require(["g++", "g++-12", "g++-13", "gcc-14-plugin-dev"])
     return COMPILERS
 

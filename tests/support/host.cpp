@@ -315,7 +315,6 @@ rxe_route rxe_host_burst_open(rxe_lane* lane, rxe_burst* burst)
         cpu.scratch.assign(RXE_MAX_MTU, 0xa5);
         burst->peer = qp_of(lane).node.engine();
         burst->scratch = cpu.scratch.data();
-        burst->has_queued = qp_of(lane).queued_locally.use_count() > 1;
     }
     return cpu.route;
 }
@@ -375,6 +374,12 @@ bool rxe_host_lane_is_sending(rxe_lane* lane)
 {
     require_atomic(__func__);
     return world().now() < qp_of(lane).sending_until;
+}
+
+bool rxe_host_lane_has_queued(rxe_lane* lane)
+{
+    require_atomic(__func__);
+    return qp_of(lane).queued_locally.use_count() > 1;
 }
 
 bool rxe_host_lane_is_filtered(rxe_lane* lane)
