@@ -214,6 +214,9 @@ struct rxe_kernel_send {
 	const struct rxe_memory *memory; /* RXE_WR_REGISTER; copied */
 };
 
+/* So many bytes of a request hold all that it says. The rest is the engine's. */
+#define RXE_REQUEST_HEAD 64
+
 struct rxe_kernel_receive {
 	__u64 id;
 	const struct rxe_segment *segments;

@@ -64,7 +64,11 @@ bool Exchange::finish(bool doorbell)
         End& end = sender();
         if (!end.turn)
             end.qp->drain_backlog(end.open_turn(simd_));
-        end_turn(false);
+        // An ACK that completes the last send leaves nothing to do, and brings no timer forward.
+        if (std::exchange(end.has_only_answer, false) && !end.unfinished && end.qp->has_completed_all())
+            end.close_turn();
+        else
+            end_turn(false);
     }
     peer_->leave_to_host(ends_[1].unfinished);
 }
@@ -99,6 +103,7 @@ u32 Exchange::deliver(Train& train)
     // The peer's first turn begins within ours, so it can do without a look at the clock.
     if (!end.turn)
         end.open_turn(simd_, turns_ == 0 ? sender().turn->now : rxe_host_now()).has_direct_packets = true;
+    end.has_only_answer = false;
     const u32 offered = train.packets;
     if (end.qp->dispatch(*end.turn, train) == Intake::blocked)
         return 0;
@@ -114,7 +119,9 @@ bool Exchange::answer(Train& packet)
         return false;
     const u32 size = packet_size(packet, packet.payload.size());
     sender().turn->lease.release();
+    const bool is_first = !receiver().turn;
     const bool taken = deliver(packet) != 0;
+    receiver().has_only_answer = is_first;
     end_burst(taken ? 1 : 0, taken ? size : 0);
     if (taken)
         from.count_sent(1, size);

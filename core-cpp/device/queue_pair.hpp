@@ -74,6 +74,7 @@ private:
     void reset();
     void make_service();
     bool takes_sends() const { return qp_.state() >= RXE_QPS_RTS && sends_.cq(); }
+    bool has_completed_all() { return qp_.state() == RXE_QPS_RTS && !faults() && sends_.queue().empty(); }
     bool may_send() const { return takes_sends() && qp_.state() < RXE_QPS_SQE; }
 
     // Null for any other type of QP.

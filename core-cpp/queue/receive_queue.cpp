@@ -34,7 +34,7 @@ Result<u32> ReceiveQueue::take(ReceiveWqe& wqe, u32 needed)
         return Reason::no_receive;
 
     const u8* element = ring_.element(consumed_);
-    rxe_receive_entry entry;
+    RXE_NOT_ZEROED rxe_receive_entry entry;
     copy_once(&entry, element, sizeof entry);
     wqe.id = entry.id;
     wqe.defect = entry.payload.segments > max_segments_ ? Reason::wqe_segments : Reason::none;
@@ -68,7 +68,7 @@ Errno ReceiveQueue::write_entry(u32 index, const rxe_kernel_receive& receive)
         return -ENOMEM;
     entry->id = receive.id;
     entry->payload.segments = receive.segment_count;
-    std::copy_n(receive.segments, receive.segment_count, reinterpret_cast<rxe_segment*>(entry + 1));
+    copy_segments(reinterpret_cast<rxe_segment*>(entry + 1), {receive.segments, receive.segment_count});
     return 0;
 }
 

@@ -104,15 +104,11 @@ inline void copy_once(void* to, const void* from, u64 size)
     asm volatile("" : : "r"(to) : "memory");
 }
 
-// The same for a structure, without a call.
-template <typename T>
-void copy_once(T& to, const T& from)
+// For the usual one or two, a call costs more than the copy.
+inline void copy_segments(rxe_segment* to, std::span<const rxe_segment> segments)
 {
-    using Word [[gnu::may_alias]] = u64;
-    static_assert(alignof(T) == sizeof(Word));
-#pragma GCC unroll 16
-    for (u64 n = 0; n < sizeof(T) / sizeof(Word); ++n)
-        reinterpret_cast<Word*>(&to)[n] = reinterpret_cast<const volatile Word*>(&from)[n];
+    for (const rxe_segment& segment : segments)
+        copy_once(to++, &segment, sizeof segment);
 }
 
 } // namespace rxe

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include "queue/send_queue.hpp"
 
+#include <cstddef>
+
 namespace rxe {
 namespace {
 
@@ -45,10 +47,11 @@ Errno SendQueue::plan(rxe_queue_size& size)
 }
 
 static_assert(RXE_MAX_SEGMENTS * segment_size == RXE_MAX_INLINE);
+static_assert(offsetof(rxe_work_request, unconnected) + sizeof(rxe_work_request{}.unconnected) == RXE_REQUEST_HEAD);
 
-SendQueue::SendQueue(const rxe_queue_size& size, void* ring)
+SendQueue::SendQueue(const rxe_queue_size& size, void* ring, bool has_paths)
     : ring_(ring, size.entries, sizeof(rxe_send_entry) + size.inline_bytes), room_(size.inline_bytes),
-      max_segments_(size.segments), stride_(sizeof(SendWqe) + room_)
+      max_segments_(size.segments), has_paths_(has_paths), stride_(sizeof(SendWqe) + room_)
 {
 }
 
@@ -60,9 +63,11 @@ bool SendQueue::allocate()
 void SendQueue::copy_in(const u8* element, SendWqe& wqe) const
 {
     const auto* entry = reinterpret_cast<const rxe_send_entry*>(element);
-    rxe_payload_info payload;
+    RXE_NOT_ZEROED rxe_payload_info payload;
     copy_once(&payload, &entry->payload, sizeof payload);
-    copy_once(wqe.request, entry->request);
+    copy_once(&wqe.request, &entry->request, RXE_REQUEST_HEAD);
+    if (has_paths_ || wqe.request.opcode == RXE_WR_REGISTER)
+        copy_once(wqe.request.datagram.spare, entry->request.datagram.spare, sizeof wqe.request.datagram.spare);
     wqe.is_inline = carries_inline(wqe.request, payload);
     wqe.length = 0;
     wqe.segment_count = 0;
@@ -88,7 +93,7 @@ void SendQueue::copy_in(const u8* element, SendWqe& wqe) const
         const auto* segments = reinterpret_cast<const rxe_segment*>(entry + 1);
         u64 length = 0;
         for (rxe_segment& copy : std::span(reinterpret_cast<rxe_segment*>(&wqe + 1), payload.segments)) {
-            copy_once(copy, *segments++);
+            copy_once(&copy, segments++, sizeof copy);
             length += copy.length;
         }
         if (length <= RXE_MAX_MESSAGE)
@@ -141,7 +146,7 @@ Errno SendQueue::write_entry(u32 index, const rxe_kernel_send& send)
     if (!entry)
         return -ENOMEM;
 
-    entry->request = send.request;
+    __builtin_memcpy(&entry->request, &send.request, RXE_REQUEST_HEAD);
     if (send.path)
         store(entry->request.datagram.spare, *send.path);
     if (send.memory)
@@ -149,7 +154,7 @@ Errno SendQueue::write_entry(u32 index, const rxe_kernel_send& send)
     entry->payload.segments = segments.size();
     if (!is_inline) {
         entry->payload.length = 0;
-        std::copy(segments.begin(), segments.end(), reinterpret_cast<rxe_segment*>(entry + 1));
+        copy_segments(reinterpret_cast<rxe_segment*>(entry + 1), segments);
         return 0;
     }
     entry->payload.length = total_length(segments);
@@ -163,7 +168,7 @@ Errno SendQueue::write_entry(u32 index, const rxe_kernel_send& send)
 Errno SendQueue::post(rxe_send_list* list)
 {
     for (u32 index = ring_.producer();; ++index) {
-        rxe_kernel_send send;
+        RXE_NOT_ZEROED rxe_kernel_send send;
         const int found = rxe_host_next_send(list, &send);
         const Errno error = found > 0 ? write_entry(index, send) : found;
         if (found == 0 || error != 0) {

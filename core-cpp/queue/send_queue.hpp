@@ -15,7 +15,8 @@ class SendQueue {
 public:
     static Errno plan(rxe_queue_size& size);
 
-    SendQueue(const rxe_queue_size& size, void* ring);
+    // `has_paths` is for a kernel client's datagrams, which are posted with their addresses.
+    SendQueue(const rxe_queue_size& size, void* ring, bool has_paths);
     explicit SendQueue(SendList& list) : list_(&list) {}
     [[nodiscard]] bool allocate();
 
@@ -69,7 +70,8 @@ private:
     Array<u8> copies_;
     SendList* const list_ = nullptr;
     const u16 room_ = 0; // bytes, for segments or inline data
-    const u16 max_segments_ = 0;
+    const u8 max_segments_ = 0;
+    const bool has_paths_ = false;
     const u32 stride_ = 0;
     u32 retired_ = 0;
     u32 fetched_ = 0;

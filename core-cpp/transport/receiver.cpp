@@ -26,7 +26,7 @@ void Receiver::reset(Psn expected)
 
 void Receiver::on_executed(const Train& train, u32 packets, Time now)
 {
-    ack_owed_ = ack_owed_ || train.ack_request || (packets != 1 && train.any_asks_for_ack(packets));
+    ack_owed_ = ack_owed_ || train.ack_request;
     msn_ += train.layout().has(trait::last) ? 1 : 0;
     advance(packets, now);
 }

@@ -65,7 +65,7 @@ public:
     // These give no packets if the one at next() has to wait. `end` is that of its work request.
     Stretch next_stretch(const Limits& limits, PacketNumber end, bool wants_acks_on_the_way);
     u32 next_read(const Limits& limits, PacketNumber end);
-    void on_built(u32 packets, bool draws_answer, Time now);
+    void on_built(u32 packets, bool draws_answer, bool is_direct, Time now);
     // Makes sure of the memory for on_read_built().
     [[nodiscard]] bool reserve_read() { return deliveries_.reads().reserve(); }
     void on_read_built(u32 packets, Time now);

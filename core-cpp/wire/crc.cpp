@@ -139,8 +139,10 @@ RXE_CLMUL void fold_in(Blocks& blocks, const u8* start)
 
 RXE_CLMUL u32 crc32_by_128(const CrcHead& head, u16 field, ConstBytes body)
 {
-    Blocks blocks{load128(&head[0]), load128(&head[16]) | field_block(field), load128(&head[32]),
+    Blocks blocks{load128(&head[0]), load128(&head[16]), load128(&head[32]),
                   load128(&head[48]) | overlap_block(body)};
+    if (field != 0) [[unlikely]]
+        blocks.b |= field_block(field);
     const u8* at = body.data() + crc_overlap;
     u64 left = body.size() - crc_overlap;
     if (left == usual_mtu) {

@@ -22,11 +22,6 @@ constexpr u32 version_for(u8 opcode)
     return opcode >= first_extension_opcode ? extension_version : 0;
 }
 
-bool asks_for_ack(const rxe_datagram& datagram)
-{
-    return (u32{datagram.data[8]} << 24 & ack_request_bit) != 0;
-}
-
 bool have_same_ceth(const rxe_datagram& one, const rxe_datagram& other)
 {
     return load<u32>(one.data + bth_size) == load<u32>(other.data + bth_size) &&
@@ -178,15 +173,11 @@ Reason parse(const rxe_datagram& datagram, Train& train)
     return Reason::none;
 }
 
-bool Train::any_asks_for_ack(u32 count) const
-{
-    return !is_direct() && std::any_of(datagram, datagram + count, asks_for_ack);
-}
-
 bool continues(const rxe_datagram& first, const rxe_datagram& next, Psn psn)
 {
     return next.size == first.size && next.local == first.local &&
-           load<u64>(next.data) == load<u64>(first.data) && Psn(load_be<u32>(next.data + 8)) == psn &&
+           load<u64>(next.data) == load<u64>(first.data) && 
+           load_be<u32>(next.data + 8) == (u32{first.data[8]} << 24 | psn.value()) &&
            (first.data[0] < first_extension_opcode || have_same_ceth(next, first));
 }
 
@@ -199,7 +190,6 @@ void Train::pop(u32 count)
     payload = payload_of(count);
     datagram += count;
     psn = psn + count;
-    ack_request = asks_for_ack(*datagram);
 }
 
 Bytes build(const Headers& headers, u32 payload_size, u8* buffer)
@@ -224,7 +214,7 @@ MiddleHeaders::MiddleHeaders(const Headers& headers, u8 reserved_bits)
 
 void MiddleHeaders::write(u8* buffer, Psn psn) const
 {
-    store(buffer, words_);
+    __builtin_memcpy(buffer, words_.data(), sizeof words_);
     store_be<u32>(buffer + 8, flags_ | psn.value());
 }
 

@@ -88,7 +88,7 @@ struct Headers {
 };
 
 // Received packets whose lengths have been checked: one of any kind, or several from the middle of a message.
-// Those differ only in their payloads, their AckReq bits and their PSNs, which rise by one. The headers and
+// Those differ only in their payloads and their PSNs, which rise by one. The headers and
 // the payload are the first packet's.
 //
 // A direct train (work/exchange.hpp) has no datagrams, so it cannot be kept. It may start with a message's
@@ -106,7 +106,6 @@ struct Train : Headers {
     {
         return {datagram[index].data + layout().header_size, payload.size()};
     }
-    bool any_asks_for_ack(u32 count) const;
 
     // Takes packets off the front.
     void pop(u32 count);

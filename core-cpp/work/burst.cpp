@@ -82,7 +82,7 @@ Result<Bytes> Burst::begin(const Headers& headers, u32 payload_size)
         return Reason::no_room;
     }
     burst_.room -= size;
-    auto* buffer = static_cast<u8*>(rxe_host_burst_add(qp_.host, size));
+    u8* buffer = rxe_host_burst_add(qp_.host, size, 1).first;
     if (!buffer)
         return Reason::no_buffer;
     packet_ = {buffer, size};
@@ -116,7 +116,7 @@ Reason Burst::commit(const Headers& headers, ConstBytes payload, Middle middle)
         return needs_room_ && turn_.exchange->has_delivered() ? Reason::busy
                                                               : queue_instead(headers, payload);
     count_ += taken;
-    direct_bytes_ += packet_size(headers, payload.size()) + (taken - 1) * (bth_size + mtu + icrc_size);
+    bytes_ += packet_size(headers, payload.size()) + (taken - 1) * (bth_size + mtu + icrc_size);
     if (tracing())
         trace_delivery(headers, payload.size(), {middle.opcode, taken - 1});
     return Reason::none;
@@ -160,6 +160,7 @@ Reason Burst::queue_instead(const Headers& headers, ConstBytes payload)
     }
     store(packet_.data() + packet_.size() - icrc_size, icrc);
     sizes_[count_++] = packet_.size();
+    bytes_ += packet_.size();
     if (tracing())
         rxe_host_trace_packet(qp_.device.report.host(), true, to_u32(headers.destination), headers.opcode,
                               headers.psn.value(), payload_size);
@@ -174,39 +175,33 @@ Reason Burst::queue_instead(const Headers& headers, ConstBytes payload)
     if (needs_icrc())
         icrc_.set_size(size);
 
-    Reason reason = Reason::none;
-    const u32 added = turn_.simd.run([&](rxe_simd level) {
+    const u32 first = count_;
+    const u32 end = count_ + count;
+    const Reason reason = turn_.simd.run([this, &headers, mtu, size, end](rxe_simd level) {
         const bool offloaded = burst_.form == RXE_FORM_OFFLOADED;
-        const MiddleHeaders middle(headers, offloaded ? offloaded_bit : 0);
-        const Psn first_psn = headers.psn;
-        const u16 first_id = burst_.first_id + count_;
         const bool with_icrc = needs_icrc();
-        const u32 packet_size = size;
-        const u32 payload_size = mtu;
-        rxe_lane* const host = qp_.host;
-        Lease::Stream source(turn_.lease, count * mtu);
-        u32 index = 0;
-        for (const u32 end = count; index != end; ++index) {
-            auto* packet = static_cast<u8*>(rxe_host_burst_add(host, packet_size));
-            if (!packet) {
-                reason = Reason::no_buffer;
-                break;
+        const MiddleHeaders middle(headers, offloaded ? offloaded_bit : 0);
+        Lease::Stream source(turn_.lease, (end - count_) * mtu);
+        for (Psn psn = headers.psn; count_ != end;) {
+            const rxe_places places = rxe_host_burst_add(qp_.host, size, end - count_);
+            if (!places.first)
+                return Reason::no_buffer;
+            for (u8 *at = places.first, *stop = at + u64{places.count} * size; at != stop; at += size) {
+                u8* icrc = at + size - icrc_size;
+                middle.write(at, std::exchange(psn, psn + 1));
+                if (const Reason refusal = source.read(level, {icrc - mtu, mtu}); failed(refusal))
+                    return refusal;
+                const u16 id = offloaded ? 0 : burst_.first_id + count_;
+                store<u32>(icrc, with_icrc ? icrc_.compute(level, {at, size}, id) : 0);
+                ++count_;
             }
-            middle.write(packet, first_psn + index);
-            u8* icrc = packet + packet_size - icrc_size;
-            if (const Reason refusal = source.read(level, {icrc - payload_size, payload_size}); failed(refusal)) {
-                reason = refusal;
-                break;
-            }
-            const u16 id = offloaded ? 0 : first_id + index;
-            store<u32>(icrc, with_icrc ? icrc_.compute(level, {packet, packet_size}, id) : 0);
         }
-        return index;
+        return Reason::none;
     });
 
-    std::fill_n(sizes_.begin() + count_, added, size);
-    count_ += added;
-    for (u32 index = 0; tracing() && index != added; ++index)
+    bytes_ += (count_ - first) * size;
+    std::fill(sizes_.begin() + first, sizes_.begin() + count_, size);
+    for (u32 index = 0; tracing() && index != count_ - first; ++index)
         rxe_host_trace_packet(qp_.device.report.host(), true, to_u32(headers.destination), headers.opcode,
                               (headers.psn + index).value(), mtu);
     return reason;
@@ -219,9 +214,9 @@ rxe_burst_result Burst::send()
     turn_.lease.release();
     turn_.simd.end();
     if (is_direct_) {
-        turn_.exchange->end_burst(count_, direct_bytes_);
+        turn_.exchange->end_burst(count_, bytes_);
         rxe_host_burst_send(qp_.host, &burst_, 0);
-        qp_.count_sent(count_, direct_bytes_);
+        qp_.count_sent(count_, bytes_);
         return {count_, 0};
     }
 
@@ -229,10 +224,9 @@ rxe_burst_result Burst::send()
     const rxe_burst_result result = rxe_host_burst_send(qp_.host, &burst_, count_);
     if (out_of_room_)
         rxe_host_lane_await_room(qp_.host);
-    u32 bytes = 0;
-    for (const u16 size : std::span(sizes_).first(result.taken))
-        bytes += size;
-    qp_.count_sent(result.taken, bytes);
+    for (const u16 size : std::span(sizes_).first(count_).subspan(result.taken))
+        bytes_ -= size;
+    qp_.count_sent(result.taken, bytes_);
     return result;
 }
 

@@ -69,7 +69,7 @@ private:
     Bytes packet_;
     u32 count_ = 0;
     u32 capacity_ = RXE_MAX_BURST;
-    u32 direct_bytes_ = 0;
+    u32 bytes_ = 0;
     const bool needs_room_;
     bool is_direct_ = false;
     bool out_of_room_ = false;

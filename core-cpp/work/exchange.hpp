@@ -53,6 +53,7 @@ private:
         QueuePair* qp = nullptr;
         Turn* turn = nullptr; // in `room`, while one is open
         bool unfinished = false;
+        bool has_only_answer = false; // the open turn has taken nothing else
         union {
             Turn room;
         };

@@ -163,7 +163,7 @@ Result<u32> RequestTransmitter::add_next(Turn& turn, Burst& burst, const SendWqe
             .add_message(wqe, {first, first + stretch.packets}, sender().psn_of(first), stretch.ack_request);
     const u32 packets = burst.size() - size_before;
     was_direct_ = burst.is_direct();
-    sender().on_built(packets, stretch.ack_request && packets == stretch.packets, turn.now);
+    sender().on_built(packets, stretch.ack_request && packets == stretch.packets, was_direct_, turn.now);
     if (failed(reason))
         return reason;
     return packets;

@@ -6,7 +6,7 @@
 namespace rxe {
 
 SendWork::SendWork(QpContext& qp, const rxe_qp_config& config)
-    : qp_(qp), queue_(config.send, config.send_ring),
+    : qp_(qp), queue_(config.send, config.send_ring, qp.kernel && qp.service == Service::ud),
       cq_(queue_.exists() ? static_cast<CompletionQueue*>(config.send_cq) : nullptr),
       signal_all_(config.signal_all)
 {

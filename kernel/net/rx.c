@@ -32,7 +32,8 @@ static void rxe_batch_deliver(struct rxe_batch *batch)
 static void rxe_batch_add_block(struct rxe_batch *batch, struct rxe_datagram *first,
 				unsigned int count)
 {
-	struct rxe_datagram datagram = *first;
+	const u8 *data = first->data;
+	u16 segment = first->segment;
 
 	while (count) {
 		unsigned int fitting = min(count, RXE_MAX_BURST - batch->count);
@@ -40,14 +41,15 @@ static void rxe_batch_add_block(struct rxe_batch *batch, struct rxe_datagram *fi
 
 		batch->count += fitting;
 		for (count -= fitting; fitting; fitting--, slot++) {
-			*slot = datagram;
-			datagram.data += datagram.size;
-			datagram.segment++;
+			*slot = *first;
+			slot->data = data;
+			slot->segment = segment++;
+			data += first->size;
 		}
 		if (batch->count == RXE_MAX_BURST)
 			rxe_batch_deliver(batch);
 	}
-	first->segment = datagram.segment;
+	first->segment = segment;
 }
 
 static const u8 *rxe_batch_bounce(struct rxe_batch *batch, const struct sk_buff *skb,

@@ -133,34 +133,36 @@ static __always_inline struct sk_buff *rxe_skb_alloc(struct rxe_sender *sender, 
 	return skb;
 }
 
-static void *rxe_span_extend(struct rxe_sender *sender, u32 size)
+static struct rxe_places rxe_span_extend(struct rxe_sender *sender, u32 size, u32 count)
 {
-	sender->newest->count++;
-	sender->pool.room -= size;
-	sender->pool.free += size;
-	return sender->pool.free - size;
+	struct rxe_places places = { sender->pool.free, min(count, sender->pool.room / size) };
+
+	sender->newest->count += places.count;
+	sender->pool.room -= places.count * size;
+	sender->pool.free += places.count * size;
+	return places;
 }
 
-static noinline void *rxe_span_begin(struct rxe_sender *sender, u32 size)
+static noinline struct rxe_places rxe_span_begin(struct rxe_sender *sender, u32 size, u32 count)
 {
 	struct rxe_pool *pool = &sender->pool;
 
 	if (pool->room < size && !rxe_pool_refill(pool, size))
-		return NULL;
+		return (struct rxe_places) {};
 	get_page(pool->page);
 	sender->newest = &sender->spans[sender->span_count++];
 	*sender->newest = (struct rxe_span) { pool->page, pool->free, size };
-	return rxe_span_extend(sender, size);
+	return rxe_span_extend(sender, size, count);
 }
 
-static noinline void *rxe_linear_add(struct rxe_sender *sender, u32 size)
+static noinline struct rxe_places rxe_linear_add(struct rxe_sender *sender, u32 size)
 {
 	struct sk_buff *skb = rxe_skb_alloc(sender, size);
 
 	if (!skb)
-		return NULL;
+		return (struct rxe_places) {};
 	__skb_queue_tail(&sender->linear, skb);
-	return __skb_put(skb, size);
+	return (struct rxe_places) { __skb_put(skb, size), 1 };
 }
 
 /* A linear skb needs no separate head, and spares a copy to a receiver that takes no pages. */
@@ -171,15 +173,15 @@ static bool rxe_wants_linear(const struct rxe_sender *sender, u32 size)
 	       (sender->dst && READ_ONCE(sender->dst->dev->gso_max_segs) == 1);
 }
 
-void *rxe_host_burst_add(struct rxe_lane *lane, u32 size)
+struct rxe_places rxe_host_burst_add(struct rxe_lane *lane, u32 size, u32 count)
 {
 	struct rxe_sender *sender = this_cpu_ptr(rxe_senders);
 
 	if (sender->span_count && sender->newest->size == size && sender->pool.room >= size)
-		return rxe_span_extend(sender, size);
+		return rxe_span_extend(sender, size, count);
 	if (!sender->span_count && rxe_wants_linear(sender, size))
 		return rxe_linear_add(sender, size);
-	return rxe_span_begin(sender, size);
+	return rxe_span_begin(sender, size, count);
 }
 
 static void rxe_span_consume(struct rxe_span **span, unsigned int count)

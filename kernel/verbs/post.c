@@ -106,14 +106,15 @@ int rxe_host_next_send(struct rxe_send_list *list, struct rxe_kernel_send *send)
 		return 0;
 	list->last = wr;
 	list->next = wr->next;
-	*send = (struct rxe_kernel_send) {
-		.request.id = wr->wr_id,
-		.request.opcode = wr->opcode,
-		.request.flags = wr->send_flags,
-		.request.immediate = wr->ex.invalidate_rkey,	/* or imm_data, bit for bit */
-		.segments = rxe_segments(wr->sg_list),
-		.segment_count = wr->num_sge,
-	};
+	memset(&send->request, 0, RXE_REQUEST_HEAD);
+	send->request.id = wr->wr_id;
+	send->request.opcode = wr->opcode;
+	send->request.flags = wr->send_flags;
+	send->request.immediate = wr->ex.invalidate_rkey;	/* or imm_data, bit for bit */
+	send->segments = rxe_segments(wr->sg_list);
+	send->segment_count = wr->num_sge;
+	send->path = NULL;
+	send->memory = NULL;
 	return rxe_translate(list->qp, wr, send) ?: 1;
 }
 

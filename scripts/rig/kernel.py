@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The kernels that a guest can boot, and where each comes from."""
 
+import os
 import re
 import shutil
 from dataclasses import dataclass
@@ -62,7 +63,9 @@ def built_kernel(tree: Path) -> Kernel:
     if not image.exists() or not order.exists():
         raise RigError(f"{tree} holds no x86-64 kernel with modules; run `make bzImage modules`")
     release = (tree / "include/config/kernel.release").read_text().strip()
-    shared = (tree, (tree / "source").resolve()) if (tree / "source").exists() else (tree,)
+    # The tree names its source as the link does, so no further link is followed.
+    source = tree / "source"
+    shared = (tree, Path(os.path.normpath(tree / source.readlink()))) if source.is_symlink() else (tree,)
     objects = [tree / name for name in order.read_text().split()]
     built = [file.with_suffix(".ko") for file in objects]
     prefix = CACHE / "modules" / digest(tree)

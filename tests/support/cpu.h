@@ -24,6 +24,7 @@ struct Cpu {
 
     // The open burst. Frames past `added` keep their room for the next one.
     const rxe_lane* burst_owner = nullptr;
+    std::vector<std::pair<u32, u32>> runs; // a frame that still holds several packets, and how many
     rxe_route route = RXE_ROUTE_NONE;
     u32 max_packet = 0;
     u32 room = 0;

@@ -319,22 +319,27 @@ rxe_route rxe_host_burst_open(rxe_lane* lane, rxe_burst* burst)
     return cpu.route;
 }
 
-void* rxe_host_burst_add(rxe_lane* lane, u32 size)
+rxe_places rxe_host_burst_add(rxe_lane* lane, u32 size, u32 count)
 {
     require_atomic(__func__);
     world().let_another_cpu_run();
     Cpu& cpu = cpu_with_burst(lane);
-    require(cpu.added < RXE_MAX_BURST, "a burst has at most RXE_MAX_BURST packets");
+    require(count != 0 && cpu.added + count <= RXE_MAX_BURST, "a burst has at most RXE_MAX_BURST packets");
     require(size <= std::min(cpu.max_packet, RXE_MAX_PACKET), "a packet fits its route");
-    require(size <= cpu.room || (cpu.added < 2 && size <= longest_without_data), "a burst keeps to its room");
-    cpu.room -= std::min(size, cpu.room);
+    require(count * size <= cpu.room || (cpu.added < 2 && size <= longest_without_data),
+            "a burst keeps to its room");
+    // Few runs are of several packets, as those cost the benchmarks a copy.
+    count = cpu.added == 2 ? std::min(count, 3U) : 1;
+    cpu.room -= std::min(count * size, cpu.room);
     if (world().allocation_fails())
-        return nullptr;
-    if (cpu.added == cpu.frames.size())
-        cpu.frames.emplace_back();
-    Bytes& data = cpu.frames[cpu.added++].data;
-    data.resize(size, 0xa5);
-    return data.data();
+        return {};
+    cpu.frames.resize(std::max<size_t>(cpu.frames.size(), cpu.added + count));
+    Bytes& data = cpu.frames[cpu.added].data;
+    data.resize(size_t{count} * size, 0xa5);
+    if (count > 1)
+        cpu.runs.push_back({cpu.added, count});
+    cpu.added += count;
+    return {data.data(), count};
 }
 
 rxe_burst_result rxe_host_burst_send(rxe_lane* lane, const rxe_burst* burst, u32 count)
@@ -344,6 +349,13 @@ rxe_burst_result rxe_host_burst_send(rxe_lane* lane, const rxe_burst* burst, u32
     require(!cpu.in_simd, "nothing is sent inside a SIMD section");
     require(cpu.page_holds == 0, "nothing is sent under a hold on pages");
     require(count <= cpu.added, "only packets that were added are sent");
+    for (const auto& [first, packets] : std::exchange(cpu.runs, {})) {
+        Bytes& run = cpu.frames[first].data;
+        const size_t size = run.size() / packets;
+        for (u32 i = 1; i < packets; i++)
+            cpu.frames[first + i].data.assign(&run[i * size], &run[i * size] + size);
+        run.resize(size);
+    }
     const rxe_path& path = burst->path;
     for (u32 i = 0; i < count; i++) {
         Frame& frame = cpu.frames[i];
