@@ -14,12 +14,13 @@ bool overlap(const u8* one, const u8* other, u32 size)
 }
 
 #ifdef __x86_64__
+constexpr u32 page_size = 4096;
 using Lane256 [[gnu::vector_size(32), gnu::aligned(1), gnu::may_alias]] = long long;
 
 template <u32 Size>
 [[gnu::target("avx2"), gnu::always_inline]] inline void copy_step(u8* to, const u8* from)
 {
-#pragma GCC unroll 32
+#pragma GCC unroll 128
     for (u64 at = 0; at < Size; at += sizeof(Lane256))
         *reinterpret_cast<Lane256*>(to + at) = *reinterpret_cast<const Lane256*>(from + at);
 }
@@ -29,6 +30,8 @@ template <u32 Size>
 {
     if (size == usual_mtu)
         return copy_step<usual_mtu>(to, from);
+    if (size == page_size)
+        return copy_step<page_size>(to, from);
     const u8* end = from + size;
     for (const u8* stop = end - size % usual_mtu; from != stop; from += usual_mtu, to += usual_mtu)
         copy_step<usual_mtu>(to, from);

@@ -70,8 +70,9 @@ private:
     };
     // Two, because a copy on one host holds both its source's key and its target's.
     struct alignas(cache_line) Hazards : std::array<Hazard, 2> {
-        std::array<std::atomic<Slot*>, 16> recent; // by the number's low bits
+        std::array<std::atomic<Slot*>, 28> recent; // by the number's remainder
     };
+    static_assert(std::has_single_bit(sizeof(Hazards)), "the host aligns only such sizes");
 
     static constexpr u32 slots_per_chunk = 64;
     // While the table has room, this many other numbers are given out before one comes back.

@@ -189,12 +189,20 @@ Reason Lease::acquire_segment(Segments segments, const Accessor& who, Range part
 // Like next(), but it moves on at the end of a segment. Returns nothing in place of a refusal.
 Bytes Lease::next_in_any_segment(u32 limit)
 {
-    while (mkey_ && ahead_ == 0 && !later_segments_.empty()) {
-        const Accessor who = who_;
-        if (failed(acquire_segment(later_segments_, who, {0, 0}, wanted_)))
+    if (!mkey_ || !mkey_->is_valid())
+        return {};
+    while (ahead_ == 0) {
+        if (later_segments_.empty())
             return {};
+        const rxe_segment& segment = later_segments_[0];
+        const Segments later = later_segments_.subspan(1);
+        // Most lists have one key. A buffer that overruns it is left to the checks of a single packet.
+        const Range range{segment.addr, segment.length};
+        if (failed(Key(segment.key) == key_ ? seek(range) : acquire(Key(segment.key), Accessor(who_), range, wanted_)))
+            return {};
+        later_segments_ = later;
     }
-    limit = std::min<u64>(limit, room());
+    limit = std::min<u64>({limit, ahead_, left_in_key()});
     if (limit == 0)
         return {};
     Result<Bytes> part = next(limit);

@@ -24,12 +24,8 @@ public:
     {
         if (const Reason reason = hold(key, who, wanted); failed(reason))
             return reason;
-        if (!mkey_->extent().contains(range))
-            return mkey_->out_of_bounds();
-        position_ = memory_->offset + (range.start - memory_->iova);
-        ahead_ = range.length;
         later_segments_ = {};
-        return Reason::none;
+        return seek(range);
     }
 
     // All that the key reaches.
@@ -62,6 +58,14 @@ private:
     {
         const bool same = mkey_ && key == key_ && wanted == wanted_ && who.domain == who_.domain;
         return same && mkey_->is_valid() ? Reason::none : hold_anew(key, who, wanted);
+    }
+    Reason seek(Range range)
+    {
+        if (!mkey_->extent().contains(range))
+            return mkey_->out_of_bounds();
+        position_ = memory_->offset + (range.start - memory_->iova);
+        ahead_ = range.length;
+        return Reason::none;
     }
     Reason hold_anew(Key key, const Accessor& who, Rights wanted);
     Reason acquire_segment(Segments segments, const Accessor& who, Range part, Rights wanted);

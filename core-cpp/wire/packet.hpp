@@ -93,6 +93,7 @@ struct Headers {
 //
 // A direct train (work/exchange.hpp) has no datagrams, so it cannot be kept. It may start with a message's
 // first packet, only that one may ask for an ACK, and what pop() leaves of it is the sender's to offer again.
+// It may also be all of a short message, with the headers and the payload of an "only" packet.
 struct Train : Headers {
     ConstBytes payload;
     const rxe_datagram* datagram = nullptr; // the others follow it

@@ -58,15 +58,20 @@ Reason Burst::choose_carrier(u32 payload_size)
     return Reason::none;
 }
 
+Reason Burst::prepare(u32 payload_size)
+{
+    if (route_ != RXE_ROUTE_NONE)
+        return Reason::none;
+    if (failed(open()))
+        return Reason::no_route;
+    return burst_.peer ? choose_carrier(payload_size) : Reason::none;
+}
+
 Result<Bytes> Burst::begin(const Headers& headers, u32 payload_size)
 {
     RXE_ASSERT(!full());
-    if (route_ == RXE_ROUTE_NONE) {
-        if (failed(open()))
-            return Reason::no_route;
-        if (const Reason reason = burst_.peer ? choose_carrier(payload_size) : Reason::none; failed(reason))
-            return reason;
-    }
+    if (const Reason reason = prepare(payload_size); failed(reason))
+        return reason;
     if (is_direct_)
         return Bytes{burst_.scratch, payload_size};
     return build_headers(headers, payload_size);
@@ -120,6 +125,21 @@ Reason Burst::commit(const Headers& headers, ConstBytes payload, Middle middle)
     if (tracing())
         trace_delivery(headers, payload.size(), {middle.opcode, taken - 1});
     return Reason::none;
+}
+
+bool Burst::takes_whole(u32 packets) const
+{
+    return is_direct_ && packets <= capacity_ - count_ && !tracing();
+}
+
+void Burst::deliver_whole(const Headers& only, ConstBytes payload, u32 packets)
+{
+    Train train{only, payload, nullptr, nullptr, packets, true};
+    const u32 taken = turn_.exchange->deliver(train);
+    count_ += taken;
+    if (taken != 0)
+        bytes_ += packet_size(only, taken == packets ? payload.size() : qp_.attributes.mtu) +
+                  (taken - 1) * (bth_size + icrc_size);
 }
 
 void Burst::trace_delivery(const Headers& first, u32 payload_size, Middle middle) const

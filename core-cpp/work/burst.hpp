@@ -28,16 +28,20 @@ public:
     Burst(QpContext& qp, Turn& turn, const rxe_path& path, Load load = Load::data);
 
     bool is_local() const { return route_ == RXE_ROUTE_LOCAL; }
-    // This is known after begin().
+    // This is known after prepare(), with which begin() starts.
     bool is_direct() const { return is_direct_; }
     u32 size() const { return count_; }
     bool full() const { return count_ == capacity_; }
 
+    Reason prepare(u32 payload_size);
     // Returns the place for the payload. After a failure, or a begin() without commit(), only send() is left.
     Result<Bytes> begin(const Headers& headers, u32 payload_size);
     // The payload is in that place, or in a direct burst anywhere. As many of the middle packets follow it as
     // the lease has room for.
     Reason commit(const Headers& headers, ConstBytes payload, Middle middle = {});
+    // Whether a message of so many packets may be offered as one. The burst grows by what the peer takes.
+    bool takes_whole(u32 packets) const;
+    void deliver_whole(const Headers& only, ConstBytes payload, u32 packets);
     // Changes the packet that was just committed.
     void use_in_tree_icrc();
 

@@ -25,6 +25,20 @@ Reason PacketBuilder::add_request(const SendWqe& wqe, const Headers& headers, Ra
     return failed(reason) ? reason : burst_.commit(headers, payload, middle);
 }
 
+// A page of data costs a direct peer far less as one packet than as several.
+Reason PacketBuilder::offer_whole(const SendWqe& wqe, const Headers& only)
+{
+    if (const Reason reason = burst_.prepare(qp_.attributes.mtu); failed(reason))
+        return reason;
+    if (!burst_.takes_whole(wqe.packets) || wqe.is_inline || only.layout().has(trait::ieth))
+        return Reason::none;
+    // After any failure here, the packets are tried one by one, and meet it in their turn.
+    if (Result<Bytes> room = burst_.begin(only, wqe.length))
+        if (Result<ConstBytes> payload = turn_.lease.borrow(wqe.segments(), qp_.accessor, 0, *room))
+            burst_.deliver_whole(only, *payload, wqe.packets);
+    return Reason::none;
+}
+
 Reason PacketBuilder::add_message(const SendWqe& wqe, PacketRange range, Psn psn, bool ack_request)
 {
     const MessageCodes codes = kind_of(wqe).codes;
@@ -35,7 +49,15 @@ Reason PacketBuilder::add_message(const SendWqe& wqe, PacketRange range, Psn psn
     const u32 count = range.size();
 
     Headers headers = headers_of(qp_, wqe);
-    for (u32 done = 0; done != count && !burst_.full(); done = burst_.size() - size_before) {
+    if (count > 1 && count == wqe.packets && wqe.length <= RXE_MAX_MTU && qp_.service == Service::rc) {
+        headers.opcode = opcode_of(qp_.service, codes.only);
+        headers.psn = psn;
+        headers.solicited = may_solicit;
+        headers.ack_request = ack_request;
+        if (const Reason reason = offer_whole(wqe, headers); failed(reason))
+            return reason;
+    }
+    for (u32 done = burst_.size() - size_before; done != count && !burst_.full(); done = burst_.size() - size_before) {
         const u32 offset = (first + done) * mtu;
         const bool last = first + done + 1 == wqe.packets;
         headers.opcode = opcode_of(qp_.service, codes.at(first + done == 0, last));

@@ -21,6 +21,7 @@ public:
     Reason add_response(const ResponderResources& resources, ResponderResources::Response response);
 
 private:
+    Reason offer_whole(const SendWqe& wqe, const Headers& only);
     Reason add_request(const SendWqe& wqe, const Headers& headers, Range bytes, Burst::Middle middle);
     Reason commit_from_lease(const Headers& headers, Bytes place, Burst::Middle middle);
     Reason add_read_response(const ResponderResources& resources, ResponderResources::Response response,

@@ -4,6 +4,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from statistics import median
 
 from lab import storage
 from lab.host import Host, Pair
@@ -59,7 +60,7 @@ def nvme(lab: Lab) -> Iterator[Row]:
     for transport in ("rdma", "tcp"):
         with storage.remote_disk(pair, "/dev/nullb0", transport) as disk:
             LOADS[0].measure(pair.client, disk)  # pages fio in
-            figures[transport] = [load.measure(pair.client, disk) for load in LOADS]
+            figures[transport] = [median(load.measure(pair.client, disk) for _ in range(3)) for load in LOADS]
     for load, ours, tcp in zip(LOADS, figures["rdma"], figures["tcp"], strict=True):
         yield row("nvme", str(load), "IO/s", ours, tcp, Target(load.target, "TCP"))
 
