@@ -137,6 +137,11 @@ void Exchange::end_burst(u32 packets, u32 bytes)
     bytes_ += bytes;
 }
 
+bool Exchange::peer_has_rules()
+{
+    return receiver().qp->faults() != nullptr;
+}
+
 rxe_dev* Exchange::peer_device()
 {
     return receiver().qp->qp_.device.report.host();

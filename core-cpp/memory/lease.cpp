@@ -198,7 +198,8 @@ Bytes Lease::next_in_any_segment(u32 limit)
         const Segments later = later_segments_.subspan(1);
         // Most lists have one key. A buffer that overruns it is left to the checks of a single packet.
         const Range range{segment.addr, segment.length};
-        if (failed(Key(segment.key) == key_ ? seek(range) : acquire(Key(segment.key), Accessor(who_), range, wanted_)))
+        if (failed(Key(segment.key) == key_ ? seek(range)
+                                            : acquire(Key(segment.key), Accessor(who_), range, wanted_)))
             return {};
         later_segments_ = later;
     }

@@ -47,7 +47,8 @@ Errno SendQueue::plan(rxe_queue_size& size)
 }
 
 static_assert(RXE_MAX_SEGMENTS * segment_size == RXE_MAX_INLINE);
-static_assert(offsetof(rxe_work_request, unconnected) + sizeof(rxe_work_request{}.unconnected) == RXE_REQUEST_HEAD);
+static_assert(offsetof(rxe_work_request, unconnected) + sizeof(rxe_work_request{}.unconnected) ==
+              RXE_REQUEST_HEAD);
 
 SendQueue::SendQueue(const rxe_queue_size& size, void* ring, bool has_paths)
     : ring_(ring, size.entries, sizeof(rxe_send_entry) + size.inline_bytes), room_(size.inline_bytes),
@@ -67,7 +68,8 @@ void SendQueue::copy_in(const u8* element, SendWqe& wqe) const
     copy_once(&payload, &entry->payload, sizeof payload);
     copy_once(&wqe.request, &entry->request, RXE_REQUEST_HEAD);
     if (has_paths_ || wqe.request.opcode == RXE_WR_REGISTER)
-        copy_once(wqe.request.datagram.spare, entry->request.datagram.spare, sizeof wqe.request.datagram.spare);
+        copy_once(wqe.request.datagram.spare, entry->request.datagram.spare,
+                  sizeof wqe.request.datagram.spare);
     wqe.is_inline = carries_inline(wqe.request, payload);
     wqe.length = 0;
     wqe.segment_count = 0;

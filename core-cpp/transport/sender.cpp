@@ -121,8 +121,8 @@ void Sender::on_built(u32 packets, bool draws_answer, bool is_direct, Time now)
 {
     next_ = next_ + packets;
     asked_until_ = draws_answer ? next_ : asked_until_;
-    // A packet that is alone in flight or passes no queue gives the window nothing to decide, and a sample costs
-    // as much as its ACK.
+    // A packet that is alone in flight or passes no queue gives the window nothing to decide, and a sample
+    // costs as much as its ACK.
     const bool is_needless = (is_direct || next_ == completed() + 1) && round_trip_.is_fresh(now);
     if (draws_answer && !is_needless && may_time(next_ - 1))
         round_trip_.on_sent(next_ - 1, now);

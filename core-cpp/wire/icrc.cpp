@@ -83,7 +83,8 @@ void Icrc::set_size(u32 size)
 
 u32 Icrc::compute(rxe_simd level, ConstBytes packet, u16 id) const
 {
-    return ~crc32(level, head_, id != 0 && ipv4_ ? swap_bytes(id) : 0, packet.first(packet.size() - icrc_size));
+    return ~crc32(level, head_, id != 0 && ipv4_ ? swap_bytes(id) : 0,
+                  packet.first(packet.size() - icrc_size));
 }
 
 [[gnu::noinline]] u32 in_tree_icrc(ConstBytes packet, u32 right)

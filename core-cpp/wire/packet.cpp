@@ -176,7 +176,7 @@ Reason parse(const rxe_datagram& datagram, Train& train)
 bool continues(const rxe_datagram& first, const rxe_datagram& next, Psn psn)
 {
     return next.size == first.size && next.local == first.local &&
-           load<u64>(next.data) == load<u64>(first.data) && 
+           load<u64>(next.data) == load<u64>(first.data) &&
            load_be<u32>(next.data + 8) == (u32{first.data[8]} << 24 | psn.value()) &&
            (first.data[0] < first_extension_opcode || have_same_ceth(next, first));
 }

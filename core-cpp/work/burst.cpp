@@ -129,7 +129,7 @@ Reason Burst::commit(const Headers& headers, ConstBytes payload, Middle middle)
 
 bool Burst::takes_whole(u32 packets) const
 {
-    return is_direct_ && packets <= capacity_ - count_ && !tracing();
+    return is_direct_ && packets <= capacity_ - count_ && !tracing() && !turn_.exchange->peer_has_rules();
 }
 
 void Burst::deliver_whole(const Headers& only, ConstBytes payload, u32 packets)

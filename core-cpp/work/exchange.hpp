@@ -37,6 +37,7 @@ public:
     bool answer(Train& packet);
     void end_burst(u32 packets, u32 bytes);
     rxe_dev* peer_device();
+    bool peer_has_rules(); // of fault injection
 
 private:
     // As much as one turn may send at the largest MTU.

@@ -76,7 +76,8 @@ Reason Executor::check_sequence(const Train& request) const
         (!first && qp_.service == Service::xrc && request.xrc_srq != message_.xrc_srq))
         return qp_.reliable() ? Reason::opcode_sequence : Reason::broken_message;
     const u32 mtu = qp_.attributes.mtu;
-    const bool fits = layout.has(trait::last) ? request.payload.size() <= request.packets * mtu : request.payload.size() == mtu;
+    const bool fits = layout.has(trait::last) ? request.payload.size() <= request.packets * mtu
+                                              : request.payload.size() == mtu;
     return fits ? Reason::none : Reason::request_length;
 }
 

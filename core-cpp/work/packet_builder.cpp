@@ -30,7 +30,9 @@ Reason PacketBuilder::offer_whole(const SendWqe& wqe, const Headers& only)
 {
     if (const Reason reason = burst_.prepare(qp_.attributes.mtu); failed(reason))
         return reason;
-    if (!burst_.takes_whole(wqe.packets) || wqe.is_inline || only.layout().has(trait::ieth))
+    // What only a last packet carries must not take effect in a message that is refused before that.
+    if (!burst_.takes_whole(wqe.packets) || wqe.is_inline ||
+        only.layout().has(trait::immediate | trait::ieth))
         return Reason::none;
     // After any failure here, the packets are tried one by one, and meet it in their turn.
     if (Result<Bytes> room = burst_.begin(only, wqe.length))
@@ -57,7 +59,8 @@ Reason PacketBuilder::add_message(const SendWqe& wqe, PacketRange range, Psn psn
         if (const Reason reason = offer_whole(wqe, headers); failed(reason))
             return reason;
     }
-    for (u32 done = burst_.size() - size_before; done != count && !burst_.full(); done = burst_.size() - size_before) {
+    for (u32 done = burst_.size() - size_before; done != count && !burst_.full();
+         done = burst_.size() - size_before) {
         const u32 offset = (first + done) * mtu;
         const bool last = first + done + 1 == wqe.packets;
         headers.opcode = opcode_of(qp_.service, codes.at(first + done == 0, last));

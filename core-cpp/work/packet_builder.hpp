@@ -13,7 +13,8 @@ class PacketBuilder {
 public:
     PacketBuilder(const QpContext& qp, Turn& turn, Burst& burst) : qp_(qp), turn_(turn), burst_(burst) {}
 
-    // As much of `range`, which starts with `psn`, as fits the burst. Only its last packet may ask for an ACK.
+    // As much of `range`, which starts with `psn`, as fits the burst. Only its last packet may ask for an
+    // ACK.
     Reason add_message(const SendWqe& wqe, PacketRange range, Psn psn, bool ack_request);
     // One request, for the responses in `range`.
     Reason add_rd_atomic(const SendWqe& wqe, PacketRange range, Psn psn);

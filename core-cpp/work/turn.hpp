@@ -84,7 +84,8 @@ public:
             const u32 header_size = train.layout().header_size;
             Lease::Stream target(lease, most * size);
             u32 written = 0;
-            while (written != most && !failed(target.write(level, {others[written].data + header_size, size})))
+            while (written != most &&
+                   !failed(target.write(level, {others[written].data + header_size, size})))
                 ++written;
             return written;
         });

@@ -62,7 +62,8 @@ MUTATIONS = {
     "reorder-gap": Mutation("transport/reorder_buffer.cpp", " && runs_[0].psns.first == expected", ""),
     "reorder-bound": Mutation("transport/reorder_buffer.cpp", "bytes_ + cost > RXE_MAX_QP_REORDER", "false"),
     "direct-peer": Mutation("device/exchange.cpp", "if (!are_connected(home, peer->qp_))", "if (false)"),
-    "direct-order": Mutation("work/burst.cpp", "is_direct_ = !burst_.has_queued;", "is_direct_ = true;"),
+    "direct-order": Mutation("work/burst.cpp", "is_direct_ = !has_queued;", "is_direct_ = true;"),
+    "direct-answer": Mutation("device/exchange.cpp", " || rxe_host_lane_has_queued(from.host)", ""),
     "icrc": Mutation("wire/arrivals.cpp", "reason = Reason::bad_icrc;", ";"),
     "ring-index": Mutation("queue/ring.hpp", "if (produced > mask_)", "if (false)"),
 }

@@ -63,6 +63,51 @@ TEST_F(OneHost, DataPacketsAreCountedAndTracedAsIfTheyWereBuilt)
     EXPECT_EQ(direct, observe(false));
 }
 
+TEST_F(OneHost, AShortMessageIsCountedAndNumberedAsItsPacketsAre)
+{
+    const auto observe = [&](bool direct, u32 length) {
+        world.direct = direct;
+        connect(a.qp, b.qp);
+        a.qp.post(wr::write(a.at(0, 1), b.at(0, 1))); // the first packet of a QP goes alone
+        EXPECT_TRUE(succeeds(a.cq));
+        const u64 packets = left.count(RXE_COUNT_rcvd_pkts);
+        const u64 bytes = left.count(RXE_COUNT_rcvd_bytes);
+        a.buffer.write(4000, pattern(length, direct ? 1 : 2));
+        b.qp.receive({b.at(20000, 1500), b.at(21500, 4000)});
+        a.qp.post(wr::send(a.at(4000, length)));
+        EXPECT_EQ(next(b.cq).length, length);
+        EXPECT_TRUE(succeeds(a.cq));
+        a.qp.post(wr::write(a.at(4000, length), b.at(8000, length)));
+        EXPECT_TRUE(succeeds(a.cq));
+        EXPECT_TRUE(same(b.buffer.read(20000, length), a.buffer.read(4000, length)));
+        EXPECT_TRUE(same(b.buffer.read(8000, length), a.buffer.read(4000, length)));
+        return std::pair(left.count(RXE_COUNT_rcvd_pkts) - packets, left.count(RXE_COUNT_rcvd_bytes) - bytes);
+    };
+    for (const u32 length : {1025U, 2048U, 4095U, 4096U, 4097U})
+        EXPECT_EQ(observe(true, length), observe(false, length)) << length;
+    EXPECT_EQ(left.count(RXE_COUNT_out_of_seq_request) + left.count(RXE_COUNT_duplicate_request), 0U);
+}
+
+TEST_F(OneHost, AWriteThatIsRefusedAtItsFirstPacketNamesNoReceive)
+{
+    const Region read_only(b.pd, 3000, 0);
+    b.qp.receive(b.at(0, 0));
+    a.qp.post(wr::write(a.at(0, 3000), read_only.all()).immediate(1));
+    EXPECT_TRUE(fails(a.cq, RXE_WC_REMOTE_ACCESS));
+    EXPECT_TRUE(fails(b.cq, RXE_WC_FLUSHED));
+}
+
+TEST_F(OneHost, AnAckDoesNotOvertakeAPacketThatWasQueued)
+{
+    world.direct = false;
+    b.qp.post(wr::write(b.at(0, 8), a.at(0, 8)));
+    world.direct = true;
+    a.qp.post(wr::write(a.at(8, 8), b.at(8, 8)));
+    EXPECT_FALSE(a.cq.poll());
+    EXPECT_TRUE(succeeds(a.cq));
+    EXPECT_TRUE(succeeds(b.cq));
+}
+
 TEST_F(OneHost, AReceiveCompletesBeforeItsSend)
 {
     Qp neighbour(a.pd, a.cq);
