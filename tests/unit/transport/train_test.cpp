@@ -50,6 +50,14 @@ TEST_F(Trains, EndAtAWrongIcrc)
     EXPECT_EQ(left.count(RXE_COUNT_drop_icrc), 1U);
 }
 
+TEST_F(Trains, EndAtAHeaderThatChangedOnTheWay)
+{
+    std::vector<Frame> frames = write_of(20 * mtu);
+    frames[victim].envelope.source_port++;
+    EXPECT_TRUE(stops_at_victim(frames));
+    EXPECT_EQ(left.count(RXE_COUNT_drop_icrc), 1U);
+}
+
 TEST_F(Trains, EndAtAGap)
 {
     std::vector<Frame> frames = write_of(20 * mtu);

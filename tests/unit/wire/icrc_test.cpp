@@ -119,6 +119,27 @@ TEST_F(IcrcCoverage, LeavesOutWhatARouterMayChange)
     EXPECT_EQ(opcodes(deliver(frame)), std::vector{op::ack});
 }
 
+class LongMessages : public TwoHosts, public testing::WithParamInterface<rxe_simd> {};
+
+TEST_P(LongMessages, ArriveWholeAtEveryMtuAndAcrossPages)
+{
+    world.simd = GetParam();
+    Endpoint a(left);
+    Endpoint b(right);
+    for (const u32 mtu : {256U, 512U, 1024U, 2048U, 4096U})
+        for (const u32 offset : {0U, 1U, 3000U}) {
+            connect(a.qp, b.qp, {.mtu = mtu});
+            const Bytes data = pattern(30001, mtu + offset);
+            a.buffer.write(offset, data);
+            a.qp.post(wr::write(a.at(offset, 30001), b.at(2 * offset, 30001)));
+            EXPECT_TRUE(succeeds(a.cq));
+            EXPECT_TRUE(same(b.buffer.read(2 * offset, 30001), data)) << mtu << " " << offset;
+        }
+    EXPECT_EQ(right.count(RXE_COUNT_drop_icrc), 0U);
+}
+
+INSTANTIATE_TEST_SUITE_P(Simd, LongMessages, testing::ValuesIn(simd_levels()));
+
 TEST_F(TwoHosts, UnsegmentedBurstsVerifyOverBothIpVersions)
 {
     link.conditions.unsegmented = true;
