@@ -112,7 +112,7 @@ bool rxe_engine_cq_arm(struct rxe_engine_cq *cq, bool solicited_only);
 void rxe_engine_cq_moderate(struct rxe_engine_cq *cq, __u16 count, __u16 period_us);
 /* Any. The time given to rxe_host_cq_arm_timer() has come. */
 void rxe_engine_cq_timer(struct rxe_engine_cq *cq);
-/* Any. RXE_CQ_KERNEL only. Returns 0 if there is no completion, and 1 if this was the last. */
+/* Any. RXE_CQ_KERNEL only. Returns 0 for no completion, 1 for the last, or more if others may follow. */
 __u32 rxe_engine_cq_poll(struct rxe_engine_cq *cq, struct rxe_kernel_completion *out);
 
 /* Shared receive queues */

@@ -158,15 +158,15 @@ struct rxe_burst_result {
 };
 
 enum rxe_route rxe_host_burst_open(struct rxe_lane *lane, struct rxe_burst *burst);
-/*
- * Adds up to `count` packets, as many as can lie back to back, or none for lack of
- * memory. A burst has at most RXE_MAX_BURST.
- */
 struct rxe_places {
 	__u8 *first;
 	__u32 count;
 };
 
+/*
+ * Adds from 1 to `count` packets, as many as can lie back to back, or none for lack of
+ * memory. A burst has at most RXE_MAX_BURST. The call may come inside a SIMD section.
+ */
 struct rxe_places rxe_host_burst_add(struct rxe_lane *lane, __u32 size, __u32 count);
 /*
  * Sends the first `count` packets added, and closes the burst. A packet that was

@@ -214,7 +214,7 @@ struct rxe_kernel_send {
 	const struct rxe_memory *memory; /* RXE_WR_REGISTER; copied */
 };
 
-/* So many bytes of a request hold all that it says. The rest is the engine's. */
+/* So many bytes of a request hold all that it says. The rest need not be set. */
 #define RXE_REQUEST_HEAD 64
 
 struct rxe_kernel_receive {

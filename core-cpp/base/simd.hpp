@@ -40,13 +40,14 @@ public:
     template <typename Loop>
     auto run(Loop loop)
     {
+        const rxe_simd best = level();
 #ifdef __x86_64__
-        if (level() == RXE_SIMD_WIDE_CLMUL)
+        if (best == RXE_SIMD_WIDE_CLMUL)
             return run_wide(loop);
-        if (level() == RXE_SIMD_AVX2)
+        if (best == RXE_SIMD_AVX2)
             return run_avx2(loop);
 #endif
-        return run_narrow(loop, level());
+        return run_narrow(loop, best);
     }
 
 private:

@@ -70,7 +70,8 @@ private:
     };
     // Two, because a copy on one host holds both its source's key and its target's.
     struct alignas(cache_line) Hazards : std::array<Hazard, 2> {
-        std::array<std::atomic<Slot*>, 28> recent; // by the number's remainder
+        std::array<std::atomic<Slot*>, 16> recent; // by the number's low bits
+        std::array<u8, 96> padding;
     };
     static_assert(std::has_single_bit(sizeof(Hazards)), "the host aligns only such sizes");
 

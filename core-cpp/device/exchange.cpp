@@ -100,9 +100,11 @@ bool Exchange::reach(rxe_engine* device, const QpContext& from)
 u32 Exchange::deliver(Train& train)
 {
     End& end = receiver();
-    // The peer's first turn begins within ours, so it can do without a look at the clock.
-    if (!end.turn)
-        end.open_turn(simd_, turns_ == 0 ? sender().turn->now : rxe_host_now()).has_direct_packets = true;
+    if (!end.turn) {
+        // The turn begins within ours, so only a round trip that is being timed needs a look at the clock.
+        const bool needs_clock = turns_ != 0 && end.qp->may_be_timing();
+        end.open_turn(simd_, needs_clock ? rxe_host_now() : sender().turn->now).has_direct_packets = true;
+    }
     end.has_only_answer = false;
     const u32 offered = train.packets;
     if (end.qp->dispatch(*end.turn, train) == Intake::blocked)
@@ -111,7 +113,7 @@ u32 Exchange::deliver(Train& train)
     return offered - train.packets;
 }
 
-// On one device, the way back is open to whatever came directly.
+// Within one device no route is looked up, so the way back is open to whatever came directly.
 bool Exchange::answer(Train& packet)
 {
     const QpContext& from = sender().qp->qp_;
@@ -137,9 +139,10 @@ void Exchange::end_burst(u32 packets, u32 bytes)
     bytes_ += bytes;
 }
 
-bool Exchange::peer_has_rules()
+bool Exchange::peer_takes_whole()
 {
-    return receiver().qp->faults() != nullptr;
+    const QueuePair& peer = *receiver().qp;
+    return !peer.faults() && peer.qp_.attributes.mtu == sender().qp->qp_.attributes.mtu;
 }
 
 rxe_dev* Exchange::peer_device()

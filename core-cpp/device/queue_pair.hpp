@@ -75,6 +75,11 @@ private:
     void make_service();
     bool takes_sends() const { return qp_.state() >= RXE_QPS_RTS && sends_.cq(); }
     bool has_completed_all() { return qp_.state() == RXE_QPS_RTS && !faults() && sends_.queue().empty(); }
+    bool may_be_timing()
+    {
+        ReliableService* reliable = std::get_if<ReliableService>(&service_);
+        return !reliable || reliable->is_timing();
+    }
     bool may_send() const { return takes_sends() && qp_.state() < RXE_QPS_SQE; }
 
     // Null for any other type of QP.

@@ -24,6 +24,8 @@ public:
     // Whether a packet has been timed too recently for a queue to have grown since.
     bool is_fresh(Time now) const { return is_measured() && now < timed_[0].sent_at + fresh_for; }
 
+    bool is_timing() const { return timed_count_ != 0; }
+
     // For the first transmission of a packet that draws an answer.
     void on_sent(PacketNumber packet, Time now);
     // After a repeat nobody knows which copy an answer belongs to, so what is being timed gives no sample.

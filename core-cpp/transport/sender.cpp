@@ -61,13 +61,15 @@ u32 Sender::ack_interval() const
     return std::bit_floor(std::clamp(wanted, 1U, RXE_MAX_BURST));
 }
 
-Sender::Stretch Sender::next_stretch(const Limits& limits, PacketNumber end, bool wants_acks_on_the_way)
+Sender::Stretch Sender::next_stretch(const Limits& limits, PacketNumber end, u32 direct_room)
 {
     const u32 room = room_within(limits);
     if (room == 0)
         return {};
-    if (end == next_ + 1 || !wants_acks_on_the_way)
-        return {static_cast<u32>(std::min<u64>(end - next_, room)), true};
+    if (end == next_ + 1)
+        return {1, true};
+    if (direct_room != 0)
+        return {static_cast<u32>(std::min<u64>({end - next_, room, direct_room})), true};
     // The very first packet finds the queue empty, so its ACK shows the base round trip.
     const u32 interval = ack_interval();
     PacketNumber ack_end =
@@ -121,9 +123,10 @@ void Sender::on_built(u32 packets, bool draws_answer, bool is_direct, Time now)
 {
     next_ = next_ + packets;
     asked_until_ = draws_answer ? next_ : asked_until_;
-    // A packet that is alone in flight or passes no queue gives the window nothing to decide, and a sample
-    // costs as much as its ACK.
-    const bool is_needless = (is_direct || next_ == completed() + 1) && round_trip_.is_fresh(now);
+    // A sample costs as much as an ACK. The window has nothing to decide for a packet that is alone in
+    // flight, or for direct ones that leave it room.
+    const bool is_needless = (next_ == completed() + 1 && round_trip_.is_fresh(now)) ||
+                             (is_direct && round_trip_.is_measured() && next_ < completed() + window() / 2);
     if (draws_answer && !is_needless && may_time(next_ - 1))
         round_trip_.on_sent(next_ - 1, now);
 }

@@ -56,6 +56,7 @@ public:
     u32 window() const { return awaits_receiver_ ? 1 : swift_.window(); }
     u32 window_room() const;
     Time round_trip() const { return round_trip_.smoothed(); }
+    bool is_timing() const { return round_trip_.is_timing(); }
     HostNoise& host_noise() { return swift_.host_noise(); }
 
     // Sending. Packets are announced as they are built, and confirmed once the host has answered for the
@@ -63,7 +64,8 @@ public:
     bool is_paused(Time now) const { return timers_.is_pending(Timer::send_pause, now); }
     Limits limits(Time now) const;
     // These give no packets if the one at next() has to wait. `end` is that of its work request.
-    Stretch next_stretch(const Limits& limits, PacketNumber end, bool wants_acks_on_the_way);
+    // `direct_room` is what a direct burst would still take, or 0. Its packets need only one ACK.
+    Stretch next_stretch(const Limits& limits, PacketNumber end, u32 direct_room);
     u32 next_read(const Limits& limits, PacketNumber end);
     void on_built(u32 packets, bool draws_answer, bool is_direct, Time now);
     // Makes sure of the memory for on_read_built().

@@ -9,9 +9,9 @@ u32 icrc_of(ConstBytes packet)
     return load<u32>(packet.data() + packet.size() - icrc_size);
 }
 
-u16 usual_id(const rxe_datagram& datagram)
+bool is_offloaded(const rxe_datagram& datagram)
 {
-    return (datagram.data[offloaded_byte] & offloaded_bit) != 0 ? 0 : Network(datagram).id();
+    return (datagram.data[offloaded_byte] & offloaded_bit) != 0;
 }
 
 } // namespace
@@ -32,7 +32,8 @@ bool Arrivals::icrc_matches(const rxe_datagram& datagram)
     }
     icrc_.set_size(datagram.size);
     const ConstBytes packet(datagram.data, datagram.size);
-    return icrc_.compute(simd_.level(), packet, usual_id(datagram)) == icrc_of(packet) ||
+    const u16 id = is_offloaded(datagram) ? 0 : Network(datagram).id();
+    return icrc_.compute(simd_.level(), packet, id) == icrc_of(packet) ||
            has_unusual_icrc(datagram);
 }
 
@@ -45,7 +46,7 @@ bool Arrivals::icrc_matches(const rxe_datagram& datagram)
     if (datagram.segment != 0 && icrc_.compute(simd_.level(), packet, network.burst_id()) == received)
         return true;
     const u32 right = icrc_.compute(simd_.level(), packet, network.id());
-    return right == received || in_tree_icrc(packet, right) == received;
+    return right == received || in_tree_icrc(simd_.level(), packet, right) == received;
 }
 
 void Arrivals::trace_train() const
@@ -53,6 +54,23 @@ void Arrivals::trace_train() const
     for (u32 index = 0; tracing() && index != train_.packets; ++index)
         rxe_host_trace_packet(report_.host(), false, to_u32(train_.destination), train_.opcode,
                               (train_.psn + index).value(), train_.payload.size());
+}
+
+const rxe_datagram* Arrivals::end_of_train(rxe_simd level, const rxe_datagram* limit, u32 size, bool offloaded,
+                                           bool local)
+{
+    const rxe_datagram first = *train_.datagram;
+    const Icrc icrc = icrc_; // a copy, so that the share of the headers is worked out once
+    const rxe_datagram* next = next_;
+    for (Psn psn = train_.psn + 1; next != limit; ++next, psn = psn + 1) {
+        if (!continues(first, *next, psn) || !Network(first).same_flow_as(Network(*next)))
+            break;
+        const ConstBytes packet(next->data, size);
+        if (!local && icrc.compute(level, packet, offloaded ? 0 : Network(*next).id()) != icrc_of(packet) &&
+            !has_unusual_icrc(*next))
+            break;
+    }
+    return next;
 }
 
 [[gnu::noinline]] void Arrivals::extend_train()
@@ -64,17 +82,13 @@ void Arrivals::trace_train() const
     if (next_ == end)
         return;
     next_ = simd_.run([this, end](rxe_simd level) {
-        const rxe_datagram first = *train_.datagram;
-        const rxe_datagram* next = next_;
-        for (Psn psn = train_.psn + 1; next != end; ++next, psn = psn + 1) {
-            const ConstBytes packet(next->data, first.size);
-            if (!continues(first, *next, psn) || !Network(first).same_flow_as(Network(*next)))
-                break;
-            if (!next->local && icrc_.compute(level, packet, usual_id(*next)) != icrc_of(packet) &&
-                !has_unusual_icrc(*next))
-                break;
-        }
-        return next;
+        const rxe_datagram& first = *train_.datagram;
+        const bool offloaded = is_offloaded(first);
+        // Two of our ends on ordinary Ethernet get a loop that has nothing left to decide.
+        constexpr u32 usual_size = bth_size + usual_mtu + icrc_size;
+        return first.size == usual_size && offloaded && !first.local
+                   ? end_of_train(level, end, usual_size, true, false)
+                   : end_of_train(level, end, first.size, offloaded, first.local);
     });
     train_.packets = next_ - train_.datagram;
 }

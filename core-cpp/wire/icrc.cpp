@@ -87,13 +87,17 @@ u32 Icrc::compute(rxe_simd level, ConstBytes packet, u16 id) const
                   packet.first(packet.size() - icrc_size));
 }
 
-[[gnu::noinline]] u32 in_tree_icrc(ConstBytes packet, u32 right)
+[[gnu::noinline]] u32 in_tree_icrc(rxe_simd level, ConstBytes packet, u32 right)
 {
     constexpr u8 flush = opcode_of(Service::rc, Code::flush);
     constexpr u32 size = layouts[flush].header_size;
     if (packet[0] != flush || packet.size() != size + icrc_size)
         return right;
-    return ~rxe_host_crc32(~right, packet.data(), size);
+    std::array<u8, crc_overlap + size> again{};
+    u8* start = &again[crc_overlap];
+    __builtin_memcpy(start, packet.data(), size);
+    store<u32>(start, load<u32>(start) ^ ~right); // carries on from that remainder
+    return ~crc32(level, {}, 0, again);
 }
 
 } // namespace rxe

@@ -34,6 +34,6 @@ private:
 
 // Linux's in-tree driver (as of 7.3) lets the ICRC of an RC FLUSH run over the packet a second time, and
 // takes no other. Returns that ICRC given the right one, and for any other packet the right one.
-u32 in_tree_icrc(ConstBytes packet, u32 right);
+u32 in_tree_icrc(rxe_simd level, ConstBytes packet, u32 right);
 
 } // namespace rxe

@@ -101,6 +101,11 @@ struct Train : Headers {
     u32 packets = 0;
     bool migrated = false; // the BTH's MigReq
 
+    static Train direct(const Headers& headers, ConstBytes payload, u32 packets, Lease* rest = nullptr)
+    {
+        return {headers, payload, nullptr, rest, packets, true};
+    }
+
     bool empty() const { return packets == 0; }
     bool is_direct() const { return datagram == nullptr; }
     ConstBytes payload_of(u32 index) const

@@ -52,9 +52,8 @@ Reason Burst::choose_carrier(u32 payload_size)
     if (needs_room_ && (exchange->is_spent() || (has_queued && payload_size > cheap_to_queue)))
         return Reason::busy;
     is_direct_ = !has_queued;
-    // It needs no buffers, so only its bytes are bounded.
     if (is_direct_)
-        capacity_ = RXE_MAX_BURST * RXE_MAX_MTU / qp_.attributes.mtu;
+        capacity_ = direct_capacity(qp_.attributes.mtu);
     return Reason::none;
 }
 
@@ -114,7 +113,7 @@ Reason Burst::commit(const Headers& headers, ConstBytes payload, Middle middle)
         turn_.lease.release();
     const u32 mtu = qp_.attributes.mtu;
     middle.packets = std::min(middle.packets, capacity_ - count_ - 1);
-    Train train{headers, payload, nullptr, &turn_.lease, 1 + middle.packets, true};
+    Train train = Train::direct(headers, payload, 1 + middle.packets, &turn_.lease);
     const u32 taken = turn_.exchange->deliver(train);
     // The peer's own turn may clear the way. If it has just had one, the packet has to wait in a queue.
     if (taken == 0)
@@ -129,12 +128,12 @@ Reason Burst::commit(const Headers& headers, ConstBytes payload, Middle middle)
 
 bool Burst::takes_whole(u32 packets) const
 {
-    return is_direct_ && packets <= capacity_ - count_ && !tracing() && !turn_.exchange->peer_has_rules();
+    return is_direct_ && packets <= capacity_ - count_ && !tracing() && turn_.exchange->peer_takes_whole();
 }
 
 void Burst::deliver_whole(const Headers& only, ConstBytes payload, u32 packets)
 {
-    Train train{only, payload, nullptr, nullptr, packets, true};
+    Train train = Train::direct(only, payload, packets);
     const u32 taken = turn_.exchange->deliver(train);
     count_ += taken;
     if (taken != 0)
@@ -186,37 +185,51 @@ Reason Burst::queue_instead(const Headers& headers, ConstBytes payload)
                               headers.psn.value(), payload_size);
 }
 
+Reason Burst::build_middle_packets(rxe_simd level, const Headers& headers, MiddleShape shape, u32 count)
+{
+    const MiddleHeaders middle(headers, shape.offloaded ? offloaded_bit : 0);
+    const Icrc icrc = icrc_; // a copy, which no store to a packet can change
+    Lease::Stream source(turn_.lease, count * shape.mtu);
+    Psn psn = headers.psn;
+    for (const u32 end = count_ + count; count_ != end;) {
+        const rxe_places places = rxe_host_burst_add(qp_.host, shape.size, end - count_);
+        if (!places.first)
+            return Reason::no_buffer;
+        u8* packet = places.first;
+        for (u32 index = 0; index != places.count; ++index, packet += shape.size) {
+            u8* trailer = packet + shape.size - icrc_size;
+            middle.write(packet, psn + index);
+            if (const Reason reason = source.read(level, {trailer - shape.mtu, shape.mtu}); failed(reason)) {
+                count_ += index;
+                return reason;
+            }
+            const u16 id = shape.offloaded ? 0 : burst_.first_id + count_ + index;
+            store<u32>(trailer, shape.with_icrc ? icrc.compute(level, {packet, shape.size}, id) : 0);
+        }
+        count_ += places.count;
+        psn = psn + places.count;
+    }
+    return Reason::none;
+}
+
 [[gnu::noinline]] Reason Burst::add_middle_packets(const Headers& headers, u32 count)
 {
     const u32 mtu = qp_.attributes.mtu;
     const u32 size = packet_size(headers, mtu);
     count = std::min<u64>({count, turn_.lease.room() / mtu, burst_.room / size, RXE_MAX_BURST - count_});
+    if (count == 0)
+        return Reason::none;
     burst_.room -= count * size;
     if (needs_icrc())
         icrc_.set_size(size);
 
     const u32 first = count_;
-    const u32 end = count_ + count;
-    const Reason reason = turn_.simd.run([this, &headers, mtu, size, end](rxe_simd level) {
-        const bool offloaded = burst_.form == RXE_FORM_OFFLOADED;
-        const bool with_icrc = needs_icrc();
-        const MiddleHeaders middle(headers, offloaded ? offloaded_bit : 0);
-        Lease::Stream source(turn_.lease, (end - count_) * mtu);
-        for (Psn psn = headers.psn; count_ != end;) {
-            const rxe_places places = rxe_host_burst_add(qp_.host, size, end - count_);
-            if (!places.first)
-                return Reason::no_buffer;
-            for (u8 *at = places.first, *stop = at + u64{places.count} * size; at != stop; at += size) {
-                u8* icrc = at + size - icrc_size;
-                middle.write(at, std::exchange(psn, psn + 1));
-                if (const Reason refusal = source.read(level, {icrc - mtu, mtu}); failed(refusal))
-                    return refusal;
-                const u16 id = offloaded ? 0 : burst_.first_id + count_;
-                store<u32>(icrc, with_icrc ? icrc_.compute(level, {at, size}, id) : 0);
-                ++count_;
-            }
-        }
-        return Reason::none;
+    const Reason reason = turn_.simd.run([this, &headers, mtu, size, count](rxe_simd level) {
+        const MiddleShape shape{mtu, size, burst_.form == RXE_FORM_OFFLOADED, needs_icrc()};
+        // Two of our ends on ordinary Ethernet get a loop that has nothing left to decide.
+        constexpr MiddleShape usual{usual_mtu, bth_size + usual_mtu + icrc_size, true, true};
+        return shape == usual ? build_middle_packets(level, headers, usual, count)
+                              : build_middle_packets(level, headers, shape, count);
     });
 
     bytes_ += (count_ - first) * size;
@@ -253,7 +266,7 @@ rxe_burst_result Burst::send()
 void Burst::use_in_tree_icrc()
 {
     u8* icrc = packet_.data() + packet_.size() - icrc_size;
-    store(icrc, in_tree_icrc(packet_, load<u32>(icrc)));
+    store(icrc, in_tree_icrc(turn_.simd.level(), packet_, load<u32>(icrc)));
 }
 
 void Burst::add_hello(Hello::Kind kind)

@@ -27,6 +27,9 @@ public:
     // From an unreliable QP.
     Burst(QpContext& qp, Turn& turn, const rxe_path& path, Load load = Load::data);
 
+    // A direct burst needs no buffers, so only its bytes are bounded.
+    static u32 direct_capacity(u32 mtu) { return RXE_MAX_BURST * RXE_MAX_MTU / mtu; }
+
     bool is_local() const { return route_ == RXE_ROUTE_LOCAL; }
     // This is known after prepare(), with which begin() starts.
     bool is_direct() const { return is_direct_; }
@@ -53,12 +56,22 @@ public:
     void send_hello(Hello::Kind kind);
 
 private:
+    struct MiddleShape {
+        u32 mtu;
+        u32 size;
+        bool offloaded;
+        bool with_icrc;
+
+        bool operator==(const MiddleShape&) const = default;
+    };
+
     Burst(QpContext& qp, Turn& turn, const rxe_path& path, Load load, rxe_form form, bool peer_reports_marks);
     Reason open();
     bool needs_icrc() const { return route_ == RXE_ROUTE_NETWORK || burst_.captured; }
     Reason choose_carrier(u32 payload_size);
     Result<Bytes> build_headers(const Headers& headers, u32 payload_size);
     void seal(const Headers& headers, u32 payload_size);
+    Reason build_middle_packets(rxe_simd level, const Headers& headers, MiddleShape shape, u32 count);
     Reason add_middle_packets(const Headers& headers, u32 count);
     Reason deliver(const Headers& headers, ConstBytes payload, Middle middle);
     void trace_delivery(const Headers& first, u32 payload_size, Middle middle) const;

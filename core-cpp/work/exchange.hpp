@@ -37,7 +37,8 @@ public:
     bool answer(Train& packet);
     void end_burst(u32 packets, u32 bytes);
     rxe_dev* peer_device();
-    bool peer_has_rules(); // of fault injection
+    // Whether a message may reach it as one packet: it has our MTU, and no rule that looks at each packet.
+    bool peer_takes_whole();
 
 private:
     // As much as one turn may send at the largest MTU.

@@ -28,6 +28,7 @@ public:
     void send_posted(Turn& turn) { requester_.send_posted(turn); }
     // The QP has failed.
     void stop();
+    bool is_timing() { return connection_.sender().is_timing(); }
     Time deadline() { return std::min(connection_.timers().earliest(), requester_.deadline()); }
 
     // For an EeContext, which opens and closes the connection.

@@ -153,8 +153,8 @@ Result<u32> RequestTransmitter::add_next(Turn& turn, Burst& burst, const SendWqe
         return packets;
     }
 
-    // A peer that takes packets directly answers only once the turn is over.
-    const Sender::Stretch stretch = sender().next_stretch(limits, wqe.end_packet(), !was_direct_);
+    const u32 direct_room = was_direct_ ? Burst::direct_capacity(qp_.attributes.mtu) - burst.size() : 0;
+    const Sender::Stretch stretch = sender().next_stretch(limits, wqe.end_packet(), direct_room);
     if (stretch.packets == 0)
         return 0U;
     const u32 size_before = burst.size();

@@ -227,7 +227,8 @@ void Responder::repeat_refusal(Turn& turn)
 
 Reason Responder::send(Turn& turn, const Receiver::Acknowledgement& ack)
 {
-    Train packet{qp_.headers(ack.syndrome ? opcode_of(qp_.service, Code::acknowledge) : sack_opcode), {}};
+    const u8 opcode = ack.syndrome ? opcode_of(qp_.service, Code::acknowledge) : sack_opcode;
+    Train packet = Train::direct(qp_.headers(opcode), {}, 1);
     packet.psn = ack.psn;
     packet.msn = ack.msn;
     RXE_NOT_ZEROED std::array<u8, Sack::size_for(Sack::max_blocks)> sack;
@@ -235,7 +236,6 @@ Reason Responder::send(Turn& turn, const Receiver::Acknowledgement& ack)
         packet.syndrome = *ack.syndrome;
     else
         packet.payload = receiver().write_sack(sack);
-    packet.packets = 1;
     if (turn.has_direct_packets && turn.exchange && !qp_.membership && turn.exchange->answer(packet))
         return Reason::none;
     RXE_NOT_ZEROED Burst burst(qp_, turn, connection_.discovery(), Burst::Load::control);

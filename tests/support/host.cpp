@@ -444,6 +444,7 @@ void rxe_host_simd_end()
 
 u32 rxe_host_crc32(u32 crc, const void* data, u32 size)
 {
+    require(!this_cpu().in_simd, "the host's CRC is not called inside a SIMD section");
     require_atomic(__func__);
     return size == 0 ? crc : ~static_cast<u32>(crc32_z(~crc, static_cast<const u8*>(data), size));
 }

@@ -64,7 +64,7 @@ class Case:
 CASES = {
     # Where a target is close, the run is long. The server's report can keep the client from its last
     # completion for a 3 ms time slice.
-    "mtu1500": Case(Target(8, "in-tree"), count=1600),
+    "mtu1500": Case(Target(8, "in-tree"), count=4800),
     "mtu9000": Case(Target(3, "in-tree"), mtu=9000),
     "local": Case(Target(7, "in-tree"), one_device=True),
     "wire": Case(Target(2.2, "in-tree"), single_packets=True, count=1600),

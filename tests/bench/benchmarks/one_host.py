@@ -4,7 +4,6 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from statistics import median
 
 from lab import storage
 from lab.host import Host, Pair
@@ -36,12 +35,13 @@ class Load:
         return float(job["read"]["iops"] + job["write"]["iops"])
 
 
+# fio gives its time in whole milliseconds, so a run lasts for several hundred.
 LOADS = (
-    Load("randread", 4, 1, 2000, 1.0),
-    Load("randread", 4, 32, 4000, 1.3),
-    Load("randwrite", 4, 32, 4000, 1.3),
-    Load("read", 128, 8, 1000, 1.8),
-    Load("write", 128, 8, 1000, 1.8),
+    Load("randread", 4, 1, 6000, 1.0),
+    Load("randread", 4, 32, 12000, 1.3),
+    Load("randwrite", 4, 32, 12000, 1.3),
+    Load("read", 128, 8, 3000, 1.8),
+    Load("write", 128, 8, 3000, 1.8),
 )
 
 
@@ -60,7 +60,7 @@ def nvme(lab: Lab) -> Iterator[Row]:
     for transport in ("rdma", "tcp"):
         with storage.remote_disk(pair, "/dev/nullb0", transport) as disk:
             LOADS[0].measure(pair.client, disk)  # pages fio in
-            figures[transport] = [median(load.measure(pair.client, disk) for _ in range(3)) for load in LOADS]
+            figures[transport] = [load.measure(pair.client, disk) for load in LOADS]
     for load, ours, tcp in zip(LOADS, figures["rdma"], figures["tcp"], strict=True):
         yield row("nvme", str(load), "IO/s", ours, tcp, Target(load.target, "TCP"))
 

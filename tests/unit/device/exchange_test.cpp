@@ -97,6 +97,28 @@ TEST_F(OneHost, AWriteThatIsRefusedAtItsFirstPacketNamesNoReceive)
     EXPECT_TRUE(fails(b.cq, RXE_WC_FLUSHED));
 }
 
+TEST_F(OneHost, UnequalMtusFailAShortMessageToo)
+{
+    b.qp.connect(left.address, a.qp.number(), {.mtu = 4096});
+    a.qp.post(wr::write(a.at(0, 1), b.at(0, 1)));
+    EXPECT_TRUE(succeeds(a.cq));
+    a.qp.post(wr::write(a.at(0, 4096), b.at(0, 4096)));
+    EXPECT_TRUE(fails(a.cq, RXE_WC_REMOTE_INVALID_REQUEST));
+}
+
+TEST_F(OneHost, EachExchangeOfALongMessageIsAcknowledged)
+{
+    const Region from(a.pd, 16 * mib);
+    const Region to(b.pd, 16 * mib);
+    a.qp.post(wr::write(from.all(), to.all())); // opens the window
+    EXPECT_TRUE(succeeds(a.cq));
+    const u32 before = a.qp.status().unacknowledged_psn;
+    a.qp.post(wr::write(from.all(), to.all()));
+    const u32 acknowledged = a.qp.status().unacknowledged_psn - before;
+    EXPECT_GE(acknowledged & 0xffffff, mib / Settings{}.mtu);
+    EXPECT_FALSE(a.cq.poll());
+}
+
 TEST_F(OneHost, AnAckDoesNotOvertakeAPacketThatWasQueued)
 {
     world.direct = false;
