@@ -13,6 +13,8 @@ public:
     bool has_lasted() const { return refusals_ == max_refusals; }
 
     void on_taken() { refusals_ = 0; }
+    // Somebody still waits for the packet, so the count begins again, at the longest pause.
+    void renew_patience() { refusals_ = std::min(refusals_, max_doublings); }
     // Returns when to try again.
     Time on_refused(Time now)
     {

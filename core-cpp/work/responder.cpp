@@ -144,6 +144,7 @@ void Responder::accept_duplicate(Turn& turn, Train& request)
     // The requester is asking again, so it has to hear again of a page that is late.
     late_page_reported_ = false;
     if (needs_response(request)) {
+        push_back_.renew_patience();
         const Reason reason = resources().repeat(request, psns_of(request));
         read_is_new_ = read_is_new_ || !failed(reason);
         if (failed(reason))

@@ -140,6 +140,21 @@ TEST_F(Responder, TheNakThatStopsAQpWaitsForAFullQueue)
     EXPECT_TRUE(failed_because(a.qp, RXE_REASON_region_bounds));
 }
 
+TEST_F(Responder, AResponseWaitsForAFullQueueWhileItIsAskedFor)
+{
+    const Packet read = rdma(op::read, first_psn, 0, 8);
+    const auto responses_after_refusals_for = [&](u64 time) {
+        link.conditions.push_back = 1;
+        EXPECT_TRUE(deliver(read).empty());
+        world.run_for(time);
+        link.conditions.push_back = 0;
+        world.run_for(20 * ms);
+        return link.sent(op::read_only).size();
+    };
+    EXPECT_EQ(responses_after_refusals_for(500 * ms), 0U);
+    EXPECT_EQ(responses_after_refusals_for(100 * ms), 1U);
+}
+
 TEST_F(Responder, AsManyAtomicsAsItHasResourcesCanBeReplayed)
 {
     reconnect({.max_peer_reads = 128});
