@@ -68,8 +68,7 @@ void SendQueue::copy_in(const u8* element, SendWqe& wqe) const
     copy_once(&payload, &entry->payload, sizeof payload);
     copy_once(&wqe.request, &entry->request, RXE_REQUEST_HEAD);
     if (has_paths_ || wqe.request.opcode == RXE_WR_REGISTER)
-        copy_once(wqe.request.datagram.spare, entry->request.datagram.spare,
-                  sizeof wqe.request.datagram.spare);
+        copy_once(wqe.request.datagram.spare, entry->request.datagram.spare, SendWqe::spare_used);
     wqe.is_inline = carries_inline(wqe.request, payload);
     wqe.length = 0;
     wqe.segment_count = 0;

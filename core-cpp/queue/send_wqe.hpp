@@ -27,11 +27,12 @@ struct SendWqe {
 
     // Where a datagram goes, and what a kernel client's registration maps. Each lies in the request's spare
     // bytes, and is valid only once the driver has written it there.
+    static constexpr u32 spare_used = std::max(sizeof(rxe_path), sizeof(rxe_memory));
     rxe_path path() const { return load<rxe_path>(request.datagram.spare); }
     void set_path(const rxe_path& path) { store(request.datagram.spare, path); }
     rxe_memory memory() const { return load<rxe_memory>(request.datagram.spare); }
 };
 
-static_assert(std::max(sizeof(rxe_path), sizeof(rxe_memory)) <= sizeof(rxe_work_request{}.datagram.spare));
+static_assert(SendWqe::spare_used <= sizeof(rxe_work_request{}.datagram.spare));
 
 } // namespace rxe

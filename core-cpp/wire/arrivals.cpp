@@ -33,8 +33,7 @@ bool Arrivals::icrc_matches(const rxe_datagram& datagram)
     icrc_.set_size(datagram.size);
     const ConstBytes packet(datagram.data, datagram.size);
     const u16 id = is_offloaded(datagram) ? 0 : Network(datagram).id();
-    return icrc_.compute(simd_.level(), packet, id) == icrc_of(packet) ||
-           has_unusual_icrc(datagram);
+    return icrc_.compute(simd_.level(), packet, id) == icrc_of(packet) || has_unusual_icrc(datagram);
 }
 
 [[gnu::noinline]] bool Arrivals::has_unusual_icrc(const rxe_datagram& datagram)
@@ -56,8 +55,8 @@ void Arrivals::trace_train() const
                               (train_.psn + index).value(), train_.payload.size());
 }
 
-const rxe_datagram* Arrivals::end_of_train(rxe_simd level, const rxe_datagram* limit, u32 size, bool offloaded,
-                                           bool local)
+const rxe_datagram* Arrivals::end_of_train(rxe_simd level, const rxe_datagram* limit, u32 size,
+                                           bool offloaded, bool local)
 {
     const rxe_datagram first = *train_.datagram;
     const Icrc icrc = icrc_; // a copy, so that the share of the headers is worked out once

@@ -20,7 +20,8 @@ public:
 
 private:
     void extend_train();
-    const rxe_datagram* end_of_train(rxe_simd level, const rxe_datagram* limit, u32 size, bool offloaded, bool local);
+    const rxe_datagram* end_of_train(rxe_simd level, const rxe_datagram* limit, u32 size, bool offloaded,
+                                     bool local);
     void trace_train() const;
     bool icrc_matches(const rxe_datagram& datagram);
     bool has_unusual_icrc(const rxe_datagram& datagram);

@@ -108,9 +108,6 @@ Reason Burst::commit(const Headers& headers, ConstBytes payload, Middle middle)
 
 [[gnu::noinline]] Reason Burst::deliver(const Headers& headers, ConstBytes payload, Middle middle)
 {
-    // The peer's invalidation may be of the very key that the payload came through.
-    if (headers.layout().has(trait::ieth))
-        turn_.lease.release();
     const u32 mtu = qp_.attributes.mtu;
     middle.packets = std::min(middle.packets, capacity_ - count_ - 1);
     Train train = Train::direct(headers, payload, 1 + middle.packets, &turn_.lease);

@@ -4,6 +4,17 @@
 #include "work/receive_work.hpp"
 
 namespace rxe {
+namespace {
+
+bool may_invalidate_source(const SendWqe& wqe, const Headers& headers)
+{
+    return headers.layout().has(trait::ieth) &&
+           std::any_of(wqe.segments().begin(), wqe.segments().end(), [&](const rxe_segment& segment) {
+               return Key(segment.key).index() == Key(headers.immediate).index();
+           });
+}
+
+} // namespace
 
 Reason PacketBuilder::add_request(const SendWqe& wqe, const Headers& headers, Range bytes,
                                   Burst::Middle middle)
@@ -15,13 +26,16 @@ Reason PacketBuilder::add_request(const SendWqe& wqe, const Headers& headers, Ra
     Reason reason = Reason::none;
     if (wqe.is_inline) {
         __builtin_memcpy(place->data(), wqe.inline_bytes() + bytes.start, bytes.length);
-    } else if (burst_.is_direct() && !headers.layout().has(trait::ieth)) {
+    } else if (burst_.is_direct() && !may_invalidate_source(wqe, headers)) {
         Result<ConstBytes> borrowed = turn_.lease.borrow(wqe.segments(), qp_.accessor, bytes.start, *place);
         reason = borrowed.reason();
         payload = *borrowed;
     } else {
         reason = turn_.lease.gather(wqe.segments(), qp_.accessor, bytes.start, *place);
     }
+    // An invalidation waits for every lease on its key, which may be left from an earlier request too.
+    if (burst_.is_direct() && headers.layout().has(trait::ieth) && payload.data() == place->data())
+        turn_.lease.release();
     return failed(reason) ? reason : burst_.commit(headers, payload, middle);
 }
 

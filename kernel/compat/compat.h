@@ -44,6 +44,10 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 #define local_unlock_nested_bh(lock) ((void)(lock))
 #endif
 
+#ifndef __uninitialized
+#define __uninitialized
+#endif
+
 #ifndef kzalloc_obj
 #define kzalloc_obj(object, flags) kzalloc(sizeof(object), flags)
 #endif

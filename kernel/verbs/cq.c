@@ -206,7 +206,7 @@ static void rxe_to_wc(const struct rxe_kernel_completion *from, struct ib_wc *wc
 
 static int rxe_poll_cq(struct ib_cq *ibcq, int count, struct ib_wc *wc)
 {
-	struct rxe_kernel_completion completion;
+	struct rxe_kernel_completion completion __uninitialized;
 	int taken = 0;
 	u32 waiting;
 
