@@ -115,6 +115,8 @@ public:
     bool take_suspicion_of_bursts();
     // For an expiry that asks for it.
     void probe(Time now);
+    // An answer has been dropped here, so the next one says nothing about the path.
+    void cancel_timing() { round_trip_.cancel(); }
     void suspend(Time now) { retry_.suspend(now); }
     void resume(Time now) { retry_.resume(now, patience()); }
     // Everything from completed() on is sent again.

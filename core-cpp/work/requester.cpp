@@ -21,6 +21,8 @@ void Requester::work(Turn& turn, bool doorbell)
         return;
     doorbells_.on_transmit(turn.now);
     transmitter_.transmit(turn);
+    if (awaits_page_)
+        sender().cancel_timing();
     if (silence_is_ours())
         sender().suspend(turn.now);
     else

@@ -215,6 +215,22 @@ TEST_F(SlowFaults, AResponseThatWaitsForItsPageDoesNotHoldUpThePeer)
     EXPECT_TRUE(same(near.bytes(), b.buffer.read(0, 5000)));
 }
 
+TEST_F(SlowFaults, TheWaitForOurOwnPageIsNoRoundTrip)
+{
+    EXPECT_TRUE(does(wr::write(a.at(0, 8), b.at(0, 8))));
+    world.run_for(10 * ms);
+    world.faults_stalled = true;
+    a.qp.post(wr::read(near.at(0, 8), b.at(0, 8)));
+    EXPECT_TRUE(quiet(a.cq, 10 * second));
+    // Its RNR NAK answers the READ alone.
+    a.qp.post(wr::send(a.at(0, 8)));
+    world.run_for(10 * ms);
+    EXPECT_LT(a.qp.status().round_trip_ns, 10 * ms);
+    b.qp.receive(b.at(0, 8));
+    world.faults_stalled = false;
+    EXPECT_TRUE(succeeds(a.cq, 2));
+}
+
 TEST_F(SlowFaults, AFaultFromBeforeAResetDoesNotHideADeadPeer)
 {
     world.faults_stalled = true;
