@@ -126,8 +126,11 @@ u32 Lease::copy_from(Lease& source, u32 size)
         Bytes to;
         u32 done = 0;
         while (done != size) {
-            if ((from.empty() && (from = source.next_in_any_segment(size - done)).empty()) ||
-                (to.empty() && (to = next_in_any_segment(size - done)).empty()))
+            if (from.empty())
+                from = source.next_in_any_segment(size - done);
+            if (to.empty() && !from.empty())
+                to = next_in_any_segment(size - done);
+            if (from.empty() || to.empty())
                 break;
             const u32 step = std::min(from.size(), to.size());
             copy(level, to.data(), from.data(), step);
