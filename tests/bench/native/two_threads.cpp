@@ -33,6 +33,41 @@ cpu_set_t nth_of(const cpu_set_t& cpus, u32 index)
     return one;
 }
 
+// It touches no memory and fills a core's arithmetic units, so two run side by side only on two cores.
+void bare_loop()
+{
+    u64 a = 1;
+    u64 b = 2;
+    u64 c = 3;
+    u64 d = 4;
+#pragma GCC unroll 8
+    for (u32 step = 0; step != 500'000; step++) {
+        a += step;
+        b += step;
+        c += step;
+        d += step;
+        asm volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d));
+    }
+}
+
+std::chrono::nanoseconds time_of(const std::function<void()>& work)
+{
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::steady_clock::now() - start;
+}
+
+std::chrono::nanoseconds best_time_of_bare_loop()
+{
+    static const std::chrono::nanoseconds best = [] {
+        auto least = std::chrono::nanoseconds::max();
+        for (u32 tries = 0; tries != 8000; tries++)
+            least = std::min(least, time_of(bare_loop));
+        return least;
+    }();
+    return best;
+}
+
 // While it lasts, it and its creator each keep to a CPU.
 class SecondThread : Pinned {
 public:
@@ -53,28 +88,48 @@ public:
             ;
     }
 
+    // A hypervisor may give a CPU only half of a core for a while. This waits until both run as fast as one
+    // ever has, but only for a minute in all.
+    void await_two_cores()
+    {
+        while (time_of([&] { run_beside(bare_loop, bare_loop); }) > best_time_of_bare_loop() * 11 / 10 &&
+               std::chrono::steady_clock::now() < patient_until_)
+            ;
+    }
+
 private:
     void start(const std::function<void()>& work)
     {
         work_ = work;
         busy_ = true;
-        busy_.notify_one();
     }
 
     void serve(u32 cpu)
     {
         move_to(nth_of(allowed_, 1));
         this_cpu().number = cpu;
-        for (busy_.wait(false); work_; busy_.wait(false)) {
+        for (await_work(); work_; await_work()) {
             work_();
             busy_ = false;
         }
     }
 
+    // A virtual CPU that slept is often woken on the other hardware thread of its waker's core.
+    void await_work() const
+    {
+        while (!busy_) {
+#ifdef __x86_64__
+            __builtin_ia32_pause(); // if they do share a core, the baseline must not pay for this loop
+#endif
+        }
+    }
+
     const cpu_set_t allowed_ = allowed_cpus();
+    const std::chrono::steady_clock::time_point patient_until_ =
+        std::chrono::steady_clock::now() + std::chrono::minutes(1);
     std::function<void()> work_;
-    std::atomic<bool> busy_{false};
-    std::thread thread_{[this, cpu = (this_cpu().number + 1) % Cpu::count] { serve(cpu); }};
+    alignas(128) std::atomic<bool> busy_{false};
+    alignas(128) std::thread thread_{[this, cpu = (this_cpu().number + 1) % Cpu::count] { serve(cpu); }};
 };
 
 // One end's WRITEs to the other.
@@ -112,10 +167,10 @@ private:
     u64 completed_ = 0;
 };
 
-// Enough for a few milliseconds, beside which waking a thread is nothing.
+// Enough for a millisecond or two, in which the machine seldom changes.
 u32 messages_of(u32 size)
 {
-    return std::min(8000U, 128 * 1024 * 1024 / size);
+    return std::min(2000U, 32 * 1024 * 1024 / size);
 }
 
 struct Host {
@@ -167,7 +222,11 @@ void two_qps_on_two_threads(benchmark::State& state)
         one();
         other();
     };
-    compare(state, {together, in_turn, 1.8, [&] { world.advance(ms); }});
+    const auto prepare = [&] {
+        world.advance(ms);
+        second.await_two_cores();
+    };
+    compare(state, {together, in_turn, 1.8, prepare});
 }
 
 // A network between 10.0.0.1 and 10.0.0.2 that is used both ways at once.
@@ -264,7 +323,7 @@ void one_qp_posted_and_received_on_two_threads(benchmark::State& state)
     };
     // Large packets take longer to cross from one core's cache to the other's than the engine takes over
     // them, so their figure is only reported.
-    compare(state, {on_two, on_one, state.range(0) <= 4096 ? 1.0 : 0.0});
+    compare(state, {on_two, on_one, state.range(0) <= 4096 ? 1.0 : 0.0, [&] { second.await_two_cores(); }});
 }
 
 void message_sizes(benchmark::internal::Benchmark* cases)
