@@ -61,6 +61,7 @@ const rxe_datagram* Arrivals::end_of_train(rxe_simd level, const rxe_datagram* l
     const rxe_datagram first = *train_.datagram;
     const Icrc icrc = icrc_; // a copy, so that the share of the headers is worked out once
     const rxe_datagram* next = next_;
+    bool ack_request = train_.ack_request;
     for (Psn psn = train_.psn + 1; next != limit; ++next, psn = psn + 1) {
         if (!continues(first, *next, psn) || !Network(first).same_flow_as(Network(*next)))
             break;
@@ -68,7 +69,9 @@ const rxe_datagram* Arrivals::end_of_train(rxe_simd level, const rxe_datagram* l
         if (!local && icrc.compute(level, packet, offloaded ? 0 : Network(*next).id()) != icrc_of(packet) &&
             !has_unusual_icrc(*next))
             break;
+        ack_request |= asks_for_ack(*next);
     }
+    train_.ack_request = ack_request;
     return next;
 }
 

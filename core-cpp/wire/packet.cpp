@@ -173,11 +173,17 @@ Reason parse(const rxe_datagram& datagram, Train& train)
     return Reason::none;
 }
 
+bool asks_for_ack(const rxe_datagram& datagram)
+{
+    return (u32{datagram.data[8]} << 24 & ack_request_bit) != 0;
+}
+
 bool continues(const rxe_datagram& first, const rxe_datagram& next, Psn psn)
 {
     return next.size == first.size && next.local == first.local &&
            load<u64>(next.data) == load<u64>(first.data) &&
-           load_be<u32>(next.data + 8) == (u32{first.data[8]} << 24 | psn.value()) &&
+           ((load_be<u32>(next.data + 8) ^ (u32{first.data[8]} << 24 | psn.value())) & ~ack_request_bit) ==
+               0 &&
            (first.data[0] < first_extension_opcode || have_same_ceth(next, first));
 }
 

@@ -88,8 +88,8 @@ struct Headers {
 };
 
 // Received packets whose lengths have been checked: one of any kind, or several from the middle of a message.
-// Those differ only in their payloads and their PSNs, which rise by one. The headers and
-// the payload are the first packet's.
+// Those differ only in their payloads, their AckReq bits and their PSNs, which rise by one. The headers and
+// the payload are the first packet's, but the train asks for an ACK if any of them does.
 //
 // A direct train (work/exchange.hpp) has no datagrams, so it cannot be kept. It may start with a message's
 // first packet, only that one may ask for an ACK, and what pop() leaves of it is the sender's to offer again.
@@ -119,6 +119,8 @@ struct Train : Headers {
 
 // Makes a train of one packet.
 Reason parse(const rxe_datagram& datagram, Train& train);
+bool asks_for_ack(const rxe_datagram& datagram);
+
 // Whether `next` could be packet `psn` of the train that begins with `first`, as far as its transport headers
 // tell.
 bool continues(const rxe_datagram& first, const rxe_datagram& next, Psn psn);
