@@ -299,7 +299,7 @@ Time QueuePair::rest_deadline(Time now)
         if (last_burst_at == 0)
             rxe_host_lane_rest(qp_.host);
     }
-    return last_burst_at != 0 ? last_burst_at + rest_after : never;
+    return last_burst_at != 0 ? coarse(last_burst_at + rest_after) : never;
 }
 
 void QueuePair::arm_timer(Time now)

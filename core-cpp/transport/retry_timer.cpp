@@ -48,9 +48,9 @@ Time RetryTimer::probe_interval(Patience patience) const
 void RetryTimer::schedule_probe(Time now, Patience patience)
 {
     const Time interval = probe_interval(patience);
-    timers_.set(Timer::probe, attributes_.retry_count != 0
-                                  ? now + interval + jitter(now, std::min(interval, nominal_timeout()))
-                                  : never);
+    const Time due = now + interval + jitter(now, std::min(interval, nominal_timeout()));
+    const Time deadline = interval >= shortest_probe_interval ? coarse(due) : due;
+    timers_.set(Timer::probe, attributes_.retry_count != 0 ? deadline : never);
 }
 
 void RetryTimer::on_sent(Time now, Patience patience)

@@ -19,6 +19,13 @@ enum class Timer : u8 {
     response_pause, // the wait after a CNP, or after this host refused a response, is over
 };
 
+// Puts a deadline off by a millisecond at most, so that those of many QPs share an interrupt. It is not for
+// pacing: flows that wake together meet a full queue together.
+constexpr Time coarse(Time deadline)
+{
+    return deadline | ((Time{1} << 20) - 1);
+}
+
 class Timers {
 public:
     Timers() { stop_all(); }
