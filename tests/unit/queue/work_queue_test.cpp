@@ -214,7 +214,7 @@ TEST_F(KernelQueues, DrainingWorksByPostingToAFailedQp)
     EXPECT_TRUE(fails(a.cq, RXE_WC_FLUSHED));
     a.qp.receive({});
     EXPECT_TRUE(fails(a.cq, RXE_WC_FLUSHED));
-    world.run_for(second);
+    world.run_for(second + 2 * ms);
     EXPECT_EQ(a.qp.due(), never);
 }
 

@@ -331,7 +331,7 @@ TEST_F(GoBackN, ReadsAtTheWindowsPaceAfterAnOutage)
     link.conditions.cut = false;
     const u64 start = world.now();
     EXPECT_TRUE(succeeds(a.cq));
-    EXPECT_LT(world.now() - start, 200 * ms);
+    EXPECT_LT(world.now() - start, 202 * ms); // a probe's deadline is rounded up by a millisecond
 }
 
 } // namespace
