@@ -33,6 +33,12 @@ public:
     Receiver& receiver() { return receiver_; }
     ResponderResources& resources() { return resources_; }
 
+    // Whether a request has left, or the peer has been heard from.
+    bool is_in_use() const
+    {
+        return sender_.sent() != PacketNumber() || receiver_.msn() != 0 || discovery_.knows_peer();
+    }
+
     void on_hello(const Hello& hello, Time now)
     {
         discovery_.on_hello(hello, now);

@@ -11,7 +11,7 @@ namespace rxe {
 
 class Discovery {
 public:
-    // Until this is called, and after reset(), nothing is sent.
+    // Until this is called, and after reset(), it has nothing to send.
     void start();
     void reset() { *this = {}; }
 

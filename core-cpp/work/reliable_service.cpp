@@ -104,6 +104,10 @@ void ReliableService::work(Turn& turn, bool may_send, bool doorbell)
 
 [[gnu::noinline]] void ReliableService::send_hellos(Turn& turn)
 {
+    // A QP that spoke unasked would often do so at the same moment as its peer. On a WireGuard tunnel that
+    // has no session yet, the two handshakes then cross, and nothing passes for five seconds or more.
+    if (!connection_.is_in_use())
+        return;
     while (const std::optional<Hello::Kind> kind = connection_.discovery().next_to_send(turn.now)) {
         RXE_NOT_ZEROED Burst burst(qp_, turn, connection_.discovery(), Burst::Load::control);
         burst.send_hello(*kind);

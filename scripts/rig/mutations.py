@@ -45,6 +45,7 @@ MUTATIONS = {
     "offload-unconfirmed": Mutation(
         "transport/discovery.hpp", "offload_ == Offload::confirmed;", "offload_ != Offload::off;"
     ),
+    "offer-unasked": Mutation("work/reliable_service.cpp", "!connection_.is_in_use()", "false"),
     "offload-withdrawn": Mutation("transport/discovery.cpp", "owe(Kind::withdraw);", ""),
     "give-up": Mutation(
         "transport/retry_timer.cpp", "retries_++ >= attributes_.retry_count", "retries_++ >= 3"

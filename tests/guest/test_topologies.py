@@ -23,9 +23,9 @@ def received_bytes(host, interface):
     return link["stats64"]["rx"]["bytes"]
 
 
-def assert_crosses(pair, interface, family="ipv4"):
+def assert_crosses(pair, interface, family="ipv4", options=""):
     before = received_bytes(pair.server, interface)
-    tools.traffic(pair, DATA, family)
+    tools.traffic(pair, f"{DATA} {options}", family)
     assert received_bytes(pair.server, interface) - before > 8 * 20001
 
 
@@ -211,7 +211,8 @@ def test_wireguard(lab, tmp_path):
         )
         host.configure("wg0", number + 1, subnet=1)
         lab.add_link(host)
-    assert_crosses(pair, "wg0")
+    # The QP gives up within the five seconds that WireGuard would lose if both ends began a handshake.
+    assert_crosses(pair, "wg0", options="--timeout 16")
     tools.rping(pair)
 
 

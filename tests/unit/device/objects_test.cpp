@@ -45,18 +45,15 @@ TEST_F(Objects, EveryAllocationOfEveryCreationMayFail)
     };
     const u64 before = world.allocations;
     u32 victim = 1;
-    u32 survived = 0;
     for (;; victim++) {
         world.fail_allocation = victim;
         const int error = error_of(build_everything);
         ASSERT_EQ(world.allocations, before) << victim;
         if (world.fail_allocation != 0)
             break;
-        EXPECT_TRUE(error == -ENOMEM || error == 0) << victim;
-        survived += error == 0;
+        EXPECT_EQ(error, -ENOMEM) << victim;
     }
     world.fail_allocation = 0;
-    EXPECT_EQ(survived, 1U) << "only the HELLO can be done without";
     EXPECT_GT(victim, 10U);
 }
 

@@ -86,7 +86,7 @@ TEST_F(Congestion, TheWindowStartsSmallGrowsOnALongPathAndShrinksOnLoss)
     world.run_for(100 * ms); // past the drain that the clock brings
     a.qp.post(wr::write(near.all(), far.all()));
     world.run_for(4 * ms);
-    EXPECT_LE(link.in_flight(), 10U);
+    EXPECT_LE(link.log.size(), 10U);
     EXPECT_TRUE(succeeds(a.cq));
     const rxe_qp_status grown = a.qp.status();
     EXPECT_GE(grown.window, 256U);

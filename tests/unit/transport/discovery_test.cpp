@@ -19,7 +19,26 @@ protected:
         EXPECT_TRUE(does(wr::write(a.at(0, 5000), b.at(0, 5000))));
         return std::count_if(link.log.begin(), link.log.end(), is_offloaded);
     }
+
+    void discover()
+    {
+        EXPECT_TRUE(does(wr::write(a.at(0, 8), b.at(0, 8))));
+        world.settle();
+    }
 };
+
+TEST_F(Discovery, NeitherEndSpeaksBeforeTheFirstRequest)
+{
+    b.qp.receive(b.at(0, 8));
+    world.run_for(2 * second);
+    EXPECT_TRUE(link.hellos.empty());
+
+    link.conditions.delay = 5 * ms;
+    a.qp.post(wr::send(a.at(0, 8)));
+    world.run_for(4 * ms);
+    ASSERT_EQ(link.hellos.size(), 1U);
+    EXPECT_EQ(link.hellos[0].qpn, b.qp.number());
+}
 
 TEST_F(Discovery, TheFirstMessageDoesNotWaitAndLaterOnesAreOffloaded)
 {
@@ -35,7 +54,7 @@ TEST_F(Discovery, TheFirstMessageDoesNotWaitAndLaterOnesAreOffloaded)
 TEST_F(Discovery, TheOffloadedFormSurvivesANicThatFixesTheIds)
 {
     link.conditions.fixed_ids = true;
-    world.settle();
+    discover();
     EXPECT_EQ(offloaded_in_a_write(), 6U);
     EXPECT_EQ(right.count(RXE_COUNT_drop_icrc), 0U);
 }
@@ -52,7 +71,7 @@ TEST_F(Discovery, APathThatDropsChecksumsNeverGetsData)
 
 TEST_F(Discovery, BothEndsFallBackWhenThePathChangesAndReturnLater)
 {
-    world.settle();
+    discover();
     link.conditions.drops_checksums = true;
     EXPECT_TRUE(does(wr::read(a.at(0, 5000), b.at(0, 5000))));
     EXPECT_EQ(offloaded_in_a_write(), 0U);
@@ -67,7 +86,7 @@ TEST_F(Discovery, BothEndsFallBackWhenThePathChangesAndReturnLater)
 
 TEST_F(Discovery, APathThatDropsOnlyOffloadedBurstsLeadsToAFallBackToo)
 {
-    world.settle();
+    discover();
     link.conditions.drops_offloaded_bursts = true;
     EXPECT_TRUE(does(wr::write(a.at(0, 50000), b.at(0, 50000))));
     EXPECT_LE(left.count(RXE_COUNT_ack_timeouts), 8U);
@@ -76,7 +95,7 @@ TEST_F(Discovery, APathThatDropsOnlyOffloadedBurstsLeadsToAFallBackToo)
 TEST_F(Discovery, ALostOfferIsRepeated)
 {
     link.conditions.drops_hellos = true;
-    reconnect();
+    discover();
     link.conditions.drops_hellos = false;
     world.run_for(30 * ms);
     EXPECT_EQ(offloaded_in_a_write(), 0U);
@@ -86,16 +105,16 @@ TEST_F(Discovery, ALostOfferIsRepeated)
 
 TEST_F(Discovery, AResetForgetsThePeer)
 {
-    world.settle();
+    discover();
     link.conditions.drops_hellos = true;
     reconnect();
-    world.settle();
+    discover();
     EXPECT_EQ(offloaded_in_a_write(), 0U);
 }
 
 TEST_F(Discovery, OnlyAPeerOfOursGetsEcnCapablePacketsUnasked)
 {
-    world.settle();
+    discover();
     offloaded_in_a_write();
     EXPECT_EQ(link.log.at(0).envelope.traffic_class, 2);
     EXPECT_EQ(link.sent(op::ack).at(0).envelope.traffic_class, 0);
@@ -103,6 +122,7 @@ TEST_F(Discovery, OnlyAPeerOfOursGetsEcnCapablePacketsUnasked)
     link.conditions.drops_hellos = true;
     for (const u8 traffic_class : {0, 1, 2}) {
         reconnect({.traffic_class = traffic_class});
+        discover();
         offloaded_in_a_write();
         EXPECT_EQ(link.log.at(0).envelope.traffic_class, traffic_class);
     }
