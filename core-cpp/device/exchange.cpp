@@ -107,17 +107,39 @@ u32 Exchange::deliver(Train& train)
     }
     end.has_only_answer = false;
     const u32 offered = train.packets;
-    if (end.qp->dispatch(*end.turn, train) == Intake::blocked)
+    if ((tracing() ? dispatch_traced(train) : end.qp->dispatch(*end.turn, train)) == Intake::blocked)
         return 0;
     has_delivered_ = true;
     return offered - train.packets;
+}
+
+// Each device traces the packets that would have been built, so that tracing changes nothing else.
+[[gnu::noinline, gnu::cold]] Intake Exchange::dispatch_traced(Train& train)
+{
+    const Train offered = train;
+    if (receiver().qp->dispatch(*receiver().turn, train) == Intake::blocked)
+        return Intake::blocked;
+
+    const u32 mtu = sender().qp->qp_.attributes.mtu;
+    const Layout& layout = offered.layout();
+    const MessageCodes codes = plain_codes(layout.operation);
+    const bool is_whole = offered.packets > 1 && layout.has(trait::last);
+    for (u32 index = 0; index != offered.packets - train.packets; ++index) {
+        const Code code = codes.at(index == 0, is_whole && index + 1 == offered.packets);
+        const u8 opcode = index == 0 && !is_whole ? offered.opcode : opcode_of(offered.service(), code);
+        const u32 size = std::min<u32>(offered.payload.size() - (is_whole ? index * mtu : 0), mtu);
+        for (const End* end : {&sender(), &receiver()})
+            rxe_host_trace_packet(end->qp->qp_.device.report.host(), end == &sender(),
+                                  to_u32(offered.destination), opcode, (offered.psn + index).value(), size);
+    }
+    return Intake::taken;
 }
 
 // Within one device no route is looked up, so the way back is open to whatever came directly.
 bool Exchange::answer(Train& packet)
 {
     const QpContext& from = sender().qp->qp_;
-    if (tracing() || !reach(&sender().qp->device(), from) || rxe_host_lane_has_queued(from.host))
+    if (!reach(&sender().qp->device(), from) || rxe_host_lane_has_queued(from.host))
         return false;
     const u32 size = packet_size(packet, packet.payload.size());
     sender().turn->lease.release();
@@ -143,11 +165,6 @@ bool Exchange::peer_takes_whole()
 {
     const QueuePair& peer = *receiver().qp;
     return !peer.faults() && peer.qp_.attributes.mtu == sender().qp->qp_.attributes.mtu;
-}
-
-rxe_dev* Exchange::peer_device()
-{
-    return receiver().qp->qp_.device.report.host();
 }
 
 } // namespace rxe

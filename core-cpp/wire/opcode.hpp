@@ -111,6 +111,17 @@ enum class Operation : u8 {
     selective_acknowledge,
 };
 
+// Of a SEND, a WRITE or a READ's response that carries nothing but its data.
+constexpr MessageCodes plain_codes(Operation operation)
+{
+    if (operation == Operation::send)
+        return {Code::send_first, Code::send_middle, Code::send_last, Code::send_only};
+    if (operation == Operation::write)
+        return {Code::write_first, Code::write_middle, Code::write_last, Code::write_only};
+    return {Code::read_response_first, Code::read_response_middle, Code::read_response_last,
+            Code::read_response_only};
+}
+
 constexpr bool is_request(Operation operation)
 {
     return operation >= Operation::send && operation < Operation::read_response;

@@ -118,14 +118,12 @@ Reason Burst::commit(const Headers& headers, ConstBytes payload, Middle middle)
                                                               : queue_instead(headers, payload);
     count_ += taken;
     bytes_ += packet_size(headers, payload.size()) + (taken - 1) * (bth_size + mtu + icrc_size);
-    if (tracing())
-        trace_delivery(headers, payload.size(), {middle.opcode, taken - 1});
     return Reason::none;
 }
 
 bool Burst::takes_whole(u32 packets) const
 {
-    return is_direct_ && packets <= capacity_ - count_ && !tracing() && turn_.exchange->peer_takes_whole();
+    return is_direct_ && packets <= capacity_ - count_ && turn_.exchange->peer_takes_whole();
 }
 
 void Burst::deliver_whole(const Headers& only, ConstBytes payload, u32 packets)
@@ -136,15 +134,6 @@ void Burst::deliver_whole(const Headers& only, ConstBytes payload, u32 packets)
     if (taken != 0)
         bytes_ += packet_size(only, taken == packets ? payload.size() : qp_.attributes.mtu) +
                   (taken - 1) * (bth_size + icrc_size);
-}
-
-void Burst::trace_delivery(const Headers& first, u32 payload_size, Middle middle) const
-{
-    for (u32 index = 0; index <= middle.packets; ++index)
-        for (const bool sent : {true, false})
-            rxe_host_trace_packet(sent ? qp_.device.report.host() : turn_.exchange->peer_device(), sent,
-                                  to_u32(first.destination), index == 0 ? first.opcode : middle.opcode,
-                                  (first.psn + index).value(), payload_size);
 }
 
 Reason Burst::queue_instead(const Headers& headers, ConstBytes payload)

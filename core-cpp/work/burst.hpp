@@ -74,7 +74,6 @@ private:
     Reason build_middle_packets(rxe_simd level, const Headers& headers, MiddleShape shape, u32 count);
     Reason add_middle_packets(const Headers& headers, u32 count);
     Reason deliver(const Headers& headers, ConstBytes payload, Middle middle);
-    void trace_delivery(const Headers& first, u32 payload_size, Middle middle) const;
     Reason queue_instead(const Headers& headers, ConstBytes payload);
     void add_hello(Hello::Kind kind);
 

@@ -36,7 +36,6 @@ public:
     // taken this answer to them, which then needs no burst.
     bool answer(Train& packet);
     void end_burst(u32 packets, u32 bytes);
-    rxe_dev* peer_device();
     // Whether a message may reach it as one packet: it has our MTU, and no rule that looks at each packet.
     bool peer_takes_whole();
 
@@ -66,6 +65,7 @@ private:
     bool take_peer(rxe_engine* device, const QpContext& home);
     void end_turn(bool doorbell);
     void take_further_turns();
+    Intake dispatch_traced(Train& train);
 
     Simd& simd_;
     Ref<QueuePair> peer_;

@@ -136,8 +136,7 @@ Reason PacketBuilder::commit_from_lease(const Headers& headers, Bytes place, Bur
 Reason PacketBuilder::add_read_response(const ResponderResources& resources,
                                         ResponderResources::Response response, Headers& headers)
 {
-    constexpr MessageCodes codes{Code::read_response_first, Code::read_response_middle,
-                                 Code::read_response_last, Code::read_response_only};
+    constexpr MessageCodes codes = plain_codes(Operation::read_response);
     const ResponderResources::Request& request = resources.request_of(response);
     // A duplicate has not been through the checks of a new request.
     if (!qp_.allows(right::remote_read))

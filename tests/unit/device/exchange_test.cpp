@@ -63,6 +63,25 @@ TEST_F(OneHost, DataPacketsAreCountedAndTracedAsIfTheyWereBuilt)
     EXPECT_EQ(direct, observe(false));
 }
 
+TEST_F(OneHost, AShortMessageIsTracedAsItsPacketsAre)
+{
+    const auto observe = [&](bool direct) {
+        world.direct = direct;
+        connect(a.qp, b.qp);
+        a.qp.post(wr::write(a.at(0, 1), b.at(0, 1))); // the first packet of a QP goes alone
+        EXPECT_TRUE(succeeds(a.cq));
+        std::multiset<std::string> seen;
+        world.trace_to([&](const std::string& line) { seen.insert(line); });
+        a.qp.post(wr::write(a.at(0, 2500), b.at(0, 2500)).unsignaled());
+        world.settle();
+        world.trace_to({});
+        return seen;
+    };
+    const auto direct = observe(true);
+    EXPECT_EQ(direct.size(), 2 * (3U + 1U));
+    EXPECT_EQ(direct, observe(false));
+}
+
 TEST_F(OneHost, AShortMessageIsCountedAndNumberedAsItsPacketsAre)
 {
     const auto observe = [&](bool direct, u32 length) {
