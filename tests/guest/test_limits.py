@@ -104,5 +104,6 @@ def test_stuck_page_faults_hold_up_no_other_process(one_device):
     assert "seconds" in tools.figures(one_device, "waiting faults", 1100, 3 * PATIENCE)
 
 
-def test_packets_between_local_queue_pairs_are_bounded(one_device):
-    assert tools.figures(one_device, "waiting local", 400, 3 * PATIENCE)["bytes"] < 16 * MEBIBYTE
+@pytest.mark.parametrize("case", ["local", "local-uc"])
+def test_packets_between_local_queue_pairs_are_bounded(one_device, case):
+    assert tools.figures(one_device, f"waiting {case}", 400, 3 * PATIENCE)["bytes"] < 16 * MEBIBYTE

@@ -36,9 +36,10 @@ def faults(lab: Lab) -> Iterator[Row]:
 
 def local(lab: Lab) -> Iterator[Row]:
     pair = lab.single()
-    for count in (1000, 10_000):
-        added = figures(pair, "waiting local", count)["bytes"]
-        yield row("queued", f"{count:,} pairs", "MiB", added / MIB, 64, AT_MOST)
+    for transport, case in (("RC", "local"), ("UC", "local-uc")):
+        for count in (1000, 10_000):
+            added = figures(pair, f"waiting {case}", count)["bytes"]
+            yield row("queued", f"{count:,} {transport} pairs", "MiB", added / MIB, 64, AT_MOST)
 
 
 CASES: dict[str, Callable[[Lab], Iterator[Row]]] = {

@@ -5,6 +5,7 @@
 //   waiting failed N NEAR FAR   the same, with N idle QPs in the error state
 //   waiting faults N NEAR FAR   seconds for another process's page fault, while N QPs wait for theirs
 //   waiting local N NEAR FAR    the most kernel memory that N long SENDs, started together, add
+//   waiting local-uc N NEAR FAR the same for UC, whose packets are always queued
 #include "support/connection.h"
 #include "support/held_pages.h"
 #include "support/kernel_use.h"
@@ -22,7 +23,11 @@ using namespace verbs;
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t page = 4096;
-constexpr QpOptions smallest{.send_depth = 1, .receive_depth = 1};
+
+constexpr QpOptions smallest(ibv_qp_type type)
+{
+    return {.type = type, .send_depth = 1, .receive_depth = 1};
+}
 
 struct Crowd {
     Crowd(const std::string& near_name, const std::string& far_name, size_t size)
@@ -30,11 +35,11 @@ struct Crowd {
     {
     }
 
-    void connect(const PathOptions& path)
+    void connect(const PathOptions& path, ibv_qp_type type = IBV_QPT_RC)
     {
         while (senders.size() < count) {
-            const QueuePair& sender = senders.emplace_back(near, near_cq, smallest);
-            const QueuePair& receiver = receivers.emplace_back(far, far_cq, smallest);
+            const QueuePair& sender = senders.emplace_back(near, near_cq, smallest(type));
+            const QueuePair& receiver = receivers.emplace_back(far, far_cq, smallest(type));
             sender.connect(receiver.address(), path);
             receiver.connect(sender.address(), path);
         }
@@ -74,7 +79,7 @@ void measure_rnr(Crowd& crowd)
 void measure_failed(Crowd& crowd)
 {
     while (crowd.senders.size() < crowd.count) {
-        const QueuePair& qp = crowd.senders.emplace_back(crowd.near, crowd.near_cq, smallest);
+        const QueuePair& qp = crowd.senders.emplace_back(crowd.near, crowd.near_cq, smallest(IBV_QPT_RC));
         qp.to_init();
         qp.move_to(IBV_QPS_ERR);
     }
@@ -127,19 +132,26 @@ void measure_faults(Crowd& crowd)
 }
 
 // It stops once the senders' windows have had time to grow.
+template <ibv_qp_type type>
 void measure_local(Crowd& crowd)
 {
     constexpr size_t size = size_t{4} << 20;
     constexpr size_t share = size_t{2} << 20;
-    crowd.connect({.timeout = 14, .rnr_timer = 28});
+    crowd.connect({.timeout = 14, .rnr_timer = 28}, type);
     const Region source(crowd.near.pd(), size);
     const Region sink(crowd.far.pd(), size);
     const double before = kernel_and_ring_bytes();
-    // Receives need no system call, so posting them last lets all the sends start together.
+    const auto post_receives = [&] {
+        for (const QueuePair& receiver : crowd.receivers)
+            receiver.post_receive({sink.sge(0, size)});
+    };
+    // Receives need no system call, so posting them last lets all RC sends start together. UC would not wait.
+    if (type == IBV_QPT_UC)
+        post_receives();
     for (const QueuePair& sender : crowd.senders)
         sender.post({.local = {source.sge(0, size)}});
-    for (const QueuePair& receiver : crowd.receivers)
-        receiver.post_receive({sink.sge(0, size)});
+    if (type == IBV_QPT_RC)
+        post_receives();
 
     const uint64_t goal = crowd.far.counter("rcvd_bytes") + crowd.count * share;
     double most = before;
@@ -161,11 +173,12 @@ int main(int argc, char** argv)
     const std::map<std::string, void (*)(Crowd&)> cases{{"rnr", measure_rnr},
                                                         {"failed", measure_failed},
                                                         {"faults", measure_faults},
-                                                        {"local", measure_local}};
+                                                        {"local", measure_local<IBV_QPT_RC>},
+                                                        {"local-uc", measure_local<IBV_QPT_UC>}};
     try {
         const std::vector<std::string> arguments(argv + 1, argv + argc);
         if (arguments.size() != 4 || !cases.contains(arguments[0]) || std::stol(arguments[1]) < 1)
-            throw std::invalid_argument("usage: waiting rnr|failed|faults|local COUNT NEAR FAR");
+            throw std::invalid_argument("usage: waiting rnr|failed|faults|local|local-uc COUNT NEAR FAR");
         Crowd crowd(arguments[2], arguments[3], std::stoul(arguments[1]));
         cases.at(arguments[0])(crowd);
         return 0;
