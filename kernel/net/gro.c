@@ -11,7 +11,7 @@
 /* Merging ends after this long without a packet, and begins this long after a captured one. */
 #define RXE_GRO_HOLD	(HZ / 10)
 
-DEFINE_PER_CPU(unsigned long, rxe_gro_reviewed);
+DEFINE_PER_CPU(unsigned long [1 << RXE_GRO_STAMP_BITS], rxe_gro_stamps);
 
 static void rxe_gro_set(struct rxe_gro *gro, bool merging)
 {
@@ -42,7 +42,7 @@ void rxe_gro_review(struct rxe_gro *gro, struct net_device *netdev)
 	bool captured = rxe_is_captured(netdev);
 	bool merging;
 
-	this_cpu_write(rxe_gro_reviewed, rxe_gro_stamp(netdev));
+	this_cpu_write(rxe_gro_stamps[rxe_gro_stamp_index(netdev)], rxe_gro_stamp(netdev));
 	spin_lock_bh(&gro->lock);
 	gro->received_at = jiffies;
 	if (captured)

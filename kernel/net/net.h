@@ -3,6 +3,7 @@
 #ifndef RXE_NET_H
 #define RXE_NET_H
 
+#include <linux/hash.h>
 #include <linux/interrupt.h>
 #include <linux/ip.h>
 #include <linux/skbuff.h>
@@ -131,12 +132,25 @@ void rxe_gro_init(struct rxe_gro *gro);
 void rxe_gro_start(struct rxe_gro *gro, struct socket *ipv4, struct socket *ipv6);
 void rxe_gro_stop(struct rxe_gro *gro);
 void rxe_gro_review(struct rxe_gro *gro, struct net_device *netdev);
-DECLARE_PER_CPU(unsigned long, rxe_gro_reviewed);
+
+/* Each CPU remembers several interfaces, or packets that take turns on two would each cause a review. */
+#define RXE_GRO_STAMP_BITS	5
+DECLARE_PER_CPU(unsigned long [1 << RXE_GRO_STAMP_BITS], rxe_gro_stamps);
+
+static inline unsigned int rxe_gro_stamp_index(const struct net_device *netdev)
+{
+	return hash_ptr(netdev, RXE_GRO_STAMP_BITS);
+}
 
 /* It changes with the interface and at each clock tick, and so tells when a review is due. */
 static inline unsigned long rxe_gro_stamp(const struct net_device *netdev)
 {
 	return (unsigned long)netdev + jiffies;
+}
+
+static inline bool rxe_gro_review_is_due(const struct net_device *netdev)
+{
+	return this_cpu_read(rxe_gro_stamps[rxe_gro_stamp_index(netdev)]) != rxe_gro_stamp(netdev);
 }
 
 /* inbox.c */

@@ -63,7 +63,7 @@ static unsigned int rxe_take_if_ours(struct sk_buff *skb, const struct nf_hook_s
 	verdict = rxe_confirm_flow(skb);
 	if (verdict != NF_ACCEPT)
 		return verdict;
-	if (unlikely(this_cpu_read(rxe_gro_reviewed) != rxe_gro_stamp(skb->dev))) {
+	if (unlikely(rxe_gro_review_is_due(skb->dev))) {
 		struct rxe_port *port = net_generic(state->net, rxe_port_id);
 
 		rxe_gro_review(&port->gro, skb->dev);
