@@ -52,12 +52,16 @@ u32 Sender::room_within(const Limits& limits)
     return 0;
 }
 
+u64 Sender::packets_in_a_burst() const
+{
+    return swift_.longest_burst() / std::max<Time>(swift_.pacing_interval(), 1);
+}
+
 // Eight ACKs a window keep it sliding evenly. Where that would be more than one for each burst, their cost
 // counts for more, and two will do.
 u32 Sender::ack_interval() const
 {
-    const u64 in_a_burst = swift_.longest_burst() / std::max<Time>(swift_.pacing_interval(), 1);
-    const u32 wanted = std::clamp<u64>(in_a_burst, window() / 8, window() / 2);
+    const u32 wanted = std::clamp<u64>(packets_in_a_burst(), window() / 8, window() / 2);
     return std::bit_floor(std::clamp(wanted, 1U, RXE_MAX_BURST));
 }
 
@@ -108,8 +112,9 @@ u32 Sender::next_read(const Limits& limits, PacketNumber end)
     if (wanted <= room)
         return wanted;
     filled_until_ = std::max(filled_until_, limits.window_end);
-    // Many slivers would cost more than the wait for a fair piece.
-    return room >= window() / 4 ? room : 0;
+    // Many slivers would cost more than the wait for a fair piece. As for ACKs, two in a window will do on a
+    // path that is shorter than a burst.
+    return room >= std::clamp<u64>(packets_in_a_burst(), window() / 4, window() / 2) ? room : 0;
 }
 
 // An answer to a repeat may be the original's (Karn's rule). But if that was found lost, and there is no
@@ -119,13 +124,19 @@ bool Sender::may_time(PacketNumber packet) const
     return packet >= sent_ || !round_trip_.is_measured();
 }
 
+// A sample costs as much as an ACK, and the window has nothing to decide for a packet that is alone in
+// flight.
+bool Sender::needs_no_sample(Time now) const
+{
+    return next_ == completed() + 1 && round_trip_.is_fresh(now);
+}
+
 void Sender::on_built(u32 packets, bool draws_answer, bool is_direct, Time now)
 {
     next_ = next_ + packets;
     asked_until_ = draws_answer ? next_ : asked_until_;
-    // A sample costs as much as an ACK. The window has nothing to decide for a packet that is alone in
-    // flight, or for direct ones that leave it room.
-    const bool is_needless = (next_ == completed() + 1 && round_trip_.is_fresh(now)) ||
+    // Direct packets that leave the window room need none either.
+    const bool is_needless = needs_no_sample(now) ||
                              (is_direct && round_trip_.is_measured() && next_ < completed() + window() / 2);
     if (draws_answer && !is_needless && may_time(next_ - 1))
         round_trip_.on_sent(next_ - 1, now);
@@ -135,9 +146,10 @@ void Sender::on_read_built(u32 packets, Time now)
 {
     if (deliveries_.reads().index_from(next_) == deliveries_.reads().size())
         deliveries_.reads().push({next_, next_ + packets});
-    if (may_time(next_))
-        round_trip_.on_sent(next_, now);
+    const PacketNumber first = next_;
     asked_until_ = next_ = next_ + packets;
+    if (!needs_no_sample(now) && may_time(first))
+        round_trip_.on_sent(first, now);
 }
 
 void Sender::on_sent(u32 packets, Time now)
@@ -277,9 +289,10 @@ void Sender::on_completed(u32 packets, Time now)
         retry_.stop();
     else
         retry_.restart(now, patience());
-    if (probe_was_needed)
+    // Until the round trip is known, that is only a guess. The next probe goes back if nothing more comes.
+    if (probe_was_needed && round_trip_.is_measured())
         go_back_if_tail_cannot_be_probed(now);
-    else if (is_first_answer)
+    else if (!probe_was_needed && is_first_answer)
         swift_.undo_restart();
 }
 

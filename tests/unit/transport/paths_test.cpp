@@ -96,6 +96,28 @@ TEST_P(Paths, AFewMarksSlowAFlowAndDoNotCrippleIt)
     EXPECT_LT(share, 0.9);
 }
 
+using LongPath = Connected;
+
+// The first probes leave before anything is known, so one of them may leave just before the first answer
+// comes.
+TEST_F(LongPath, AFirstReadDoesNotGoBackWheneverItsAnswerComes)
+{
+    const Region to(a.pd, 256 * 1024);
+    const Region from(b.pd, 256 * 1024);
+    link.conditions = {.drops_hellos = true, .bits_per_second = 10 * megabit, .queue_bytes = mib};
+    u64 probes = 0;
+    for (u64 round_trip = 52 * ms; round_trip < 320 * ms; round_trip += 6 * ms) {
+        reconnect({.timeout = 14});
+        link.conditions.delay = round_trip / 2;
+        EXPECT_TRUE(does(wr::read(to.all(), from.all())));
+        const auto is_response = [](const Sent& packet) { return !packet.payload.empty(); };
+        const u64 repeated = std::ranges::count_if(link.log, is_response) - 256;
+        EXPECT_LE(repeated, left.count(RXE_COUNT_ack_timeouts) - probes) << round_trip / ms << " ms";
+        probes = left.count(RXE_COUNT_ack_timeouts);
+        world.run_for(round_trip);
+    }
+}
+
 using GrowingPath = Connected;
 
 TEST_F(GrowingPath, IsUsedAtHalfTheSpeedOfAFreshQpOrBetter)
