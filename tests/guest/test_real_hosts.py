@@ -179,10 +179,17 @@ def test_uc_leaves_room_on_a_slow_link(pair):
 
 
 def test_the_nat_chain_sees_a_flow_once(pair, family):
-    tools.traffic(pair, "--size 64 --depth 1 --count 50", family)
-    for host in pair.hosts:
-        seen = int(re.search(r"packets (\d+)", host.run("nft list chain inet docker published"))[1])
-        assert 1 <= seen <= 4, "only those that waited together for the neighbour's address"
+    def seen():
+        chains = (host.run("nft list chain inet docker published") for host in pair.hosts)
+        return [int(re.search(r"packets (\d+)", chain)[1]) for chain in chains]
+
+    traffic = tools.start_traffic(pair, "--op send --size 64 --depth 1 --seconds 100000", family)
+    tools.wait_for_progress(pair, traffic)
+    # A flow's first packets may arrive in one batch, which passes the chain before any of them is confirmed.
+    at_first = seen()
+    assert min(at_first) >= 1
+    tools.wait_for_progress(pair, traffic)
+    assert seen() == at_first
 
 
 def test_equal_addresses_in_two_vrfs_stay_apart(lab):

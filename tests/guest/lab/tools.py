@@ -98,9 +98,10 @@ def mckey(pair: Pair, group: str) -> None:
     """The server ends once it has received all that the client sends to the group."""
     member = pair.server.start(f"stdbuf -oL mckey -m {group} -b {pair.server.ipv4}")
     member.expect("joined dgid")
-    # The sender destroys its QP without waiting for its sends, and a driver may drop them with it.
+    # The sender destroys its QP without waiting for its sends, and the in-tree driver drops those that
+    # its worker has not reached. So it posts many more than the ten that the member waits for.
     for _ in range(3):
-        pair.client.run(f"mckey -s -m {group} -b {pair.client.ipv4}")
+        pair.client.run(f"mckey -s -C 500 -m {group} -b {pair.client.ipv4}")
         with contextlib.suppress(TimeoutError):
             member.wait(5)
             break
