@@ -2,6 +2,7 @@
 """Stream data both ways over an SMC connection between two local addresses, and check it."""
 
 import argparse
+import os
 import random
 import socket
 import sys
@@ -25,7 +26,11 @@ def connect(addresses: list[str], buffer: int) -> tuple[socket.socket, socket.so
     near, listener = (bound_socket(address, buffer) for address in addresses)
     with listener:
         listener.listen()
+        # SMC's client drops the server's CONFIRM LINK if that comes before it has begun to wait, and both
+        # then fall back to TCP. So the server's worker must not preempt it.
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
         near.connect(listener.getsockname())
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
         far, _ = listener.accept()
     for end in (near, far):
         # SMC settles for a smaller buffer if it must, and reports twice the size that it took.
