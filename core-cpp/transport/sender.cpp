@@ -52,16 +52,12 @@ u32 Sender::room_within(const Limits& limits)
     return 0;
 }
 
-u64 Sender::packets_in_a_burst() const
-{
-    return swift_.longest_burst() / std::max<Time>(swift_.pacing_interval(), 1);
-}
-
 // Eight ACKs a window keep it sliding evenly. Where that would be more than one for each burst, their cost
 // counts for more, and two will do.
 u32 Sender::ack_interval() const
 {
-    const u32 wanted = std::clamp<u64>(packets_in_a_burst(), window() / 8, window() / 2);
+    const u64 in_a_burst = swift_.longest_burst() / std::max<Time>(swift_.pacing_interval(), 1);
+    const u32 wanted = std::clamp<u64>(in_a_burst, window() / 8, window() / 2);
     return std::bit_floor(std::clamp(wanted, 1U, RXE_MAX_BURST));
 }
 
@@ -112,9 +108,8 @@ u32 Sender::next_read(const Limits& limits, PacketNumber end)
     if (wanted <= room)
         return wanted;
     filled_until_ = std::max(filled_until_, limits.window_end);
-    // Many slivers would cost more than the wait for a fair piece. As for ACKs, two in a window will do on a
-    // path that is shorter than a burst.
-    return room >= std::clamp<u64>(packets_in_a_burst(), window() / 4, window() / 2) ? room : 0;
+    // Many slivers would cost more than the wait for a fair piece.
+    return room >= window() / 4 ? room : 0;
 }
 
 // An answer to a repeat may be the original's (Karn's rule). But if that was found lost, and there is no

@@ -133,7 +133,6 @@ private:
     u32 eighth_of_window() const { return (window() + 5) / 6; }
     u32 in_flight() const;
     u32 max_reads() const;
-    u64 packets_in_a_burst() const;
     u32 ack_interval() const;
     u32 room_within(const Limits& limits);
     bool may_time(PacketNumber packet) const;
