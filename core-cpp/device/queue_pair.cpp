@@ -200,8 +200,6 @@ Errno QueuePair::change(const rxe_qp_attributes& attributes, u32 mask)
     apply(attributes, mask);
     if (from == RXE_QPS_SQE && to == RXE_QPS_RTS)
         sends_.resume_after_flush();
-    if (to == RXE_QPS_RTR)
-        with_service([](auto& service) { service.on_ready_to_receive(); });
     qp_.draining = from == RXE_QPS_RTS && to == RXE_QPS_SQD;
     if (qp_.draining && (mask & RXE_QP_NOTIFY_DRAINED) == 0)
         qp_.attributes.notify_drained = false;

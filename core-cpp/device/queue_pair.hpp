@@ -44,7 +44,7 @@ public:
 
     // queue_pair_turn.cpp: running the lane
     Errno doorbell();
-    void run(bool doorbell = false);
+    void run();
     void on_fault_done(bool resolved);
     // Takes packets for as long as they are for this QP.
     void receive(Arrivals& arrivals, Simd& simd, u32& spins);
@@ -104,6 +104,7 @@ private:
     template <typename Trains>
     void receive_all(Trains& trains, Simd& simd, u32& spins);
     void add_to_backlog(Train& train);
+    bool answer_doorbell();
     bool take_turn(bool doorbell);
     bool finish_turn(Turn& turn, bool doorbell);
     void wind_down(Turn& turn);

@@ -73,14 +73,25 @@ Errno QueuePair::doorbell()
         return -EINVAL;
     }
     const AtomicSection atomic;
-    run(true);
+    if (lane_.try_enter())
+        leave(answer_doorbell());
     return 0;
 }
 
-void QueuePair::run(bool doorbell)
+// Returns whether work is left. A doorbell that only adds to a hold needs no turn, as the timer is set
+// already.
+bool QueuePair::answer_doorbell()
+{
+    ReliableService* reliable = std::get_if<ReliableService>(&service_);
+    if (!reliable || !reliable->requester().holds_doorbells() || faults())
+        return take_turn(true);
+    return !reliable->requester().extend_hold(rxe_host_now()) && take_turn(false);
+}
+
+void QueuePair::run()
 {
     if (lane_.try_enter())
-        leave(take_turn(doorbell));
+        leave(take_turn(false));
 }
 
 void QueuePair::on_fault_done(bool resolved)

@@ -14,12 +14,6 @@ constexpr u8 most_doublings = 9;
 
 } // namespace
 
-void Discovery::start()
-{
-    reset();
-    next_try_at_ = 0;
-}
-
 void Discovery::try_again(Time now)
 {
     if (!knows_peer_) {

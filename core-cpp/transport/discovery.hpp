@@ -11,8 +11,6 @@ namespace rxe {
 
 class Discovery {
 public:
-    // Until this is called, and after reset(), it has nothing to send.
-    void start();
     void reset() { *this = {}; }
 
     bool knows_peer() const { return knows_peer_; }
@@ -34,7 +32,7 @@ private:
     void try_again(Time now);
     void stop_offloading(Time now);
 
-    Time next_try_at_ = never;
+    Time next_try_at_ = 0;
     u16 peer_features_ = 0;
     u8 tries_ = 0; // offers until the peer is known, and probes from then on
     u8 owed_ = 0;  // a bit for each kind

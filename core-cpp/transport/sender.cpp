@@ -121,7 +121,7 @@ bool Sender::may_time(PacketNumber packet) const
 
 // A sample costs as much as an ACK, and the window has nothing to decide for a packet that is alone in
 // flight.
-bool Sender::needs_no_sample(Time now) const
+bool Sender::is_alone_and_lately_timed(Time now) const
 {
     return next_ == completed() + 1 && round_trip_.is_fresh(now);
 }
@@ -131,7 +131,7 @@ void Sender::on_built(u32 packets, bool draws_answer, bool is_direct, Time now)
     next_ = next_ + packets;
     asked_until_ = draws_answer ? next_ : asked_until_;
     // Direct packets that leave the window room need none either.
-    const bool is_needless = needs_no_sample(now) ||
+    const bool is_needless = is_alone_and_lately_timed(now) ||
                              (is_direct && round_trip_.is_measured() && next_ < completed() + window() / 2);
     if (draws_answer && !is_needless && may_time(next_ - 1))
         round_trip_.on_sent(next_ - 1, now);
@@ -143,7 +143,7 @@ void Sender::on_read_built(u32 packets, Time now)
         deliveries_.reads().push({next_, next_ + packets});
     const PacketNumber first = next_;
     asked_until_ = next_ = next_ + packets;
-    if (!needs_no_sample(now) && may_time(first))
+    if (!is_alone_and_lately_timed(now) && may_time(first))
         round_trip_.on_sent(first, now);
 }
 

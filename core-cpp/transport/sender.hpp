@@ -136,7 +136,7 @@ private:
     u32 ack_interval() const;
     u32 room_within(const Limits& limits);
     bool may_time(PacketNumber packet) const;
-    bool needs_no_sample(Time now) const;
+    bool is_alone_and_lately_timed(Time now) const;
     void on_sent(u32 packets, Time now);
     PacketRange newest_probe() const;
     void pause_until(Time until);

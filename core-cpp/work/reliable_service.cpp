@@ -98,16 +98,14 @@ void ReliableService::work(Turn& turn, bool may_send, bool doorbell)
     if (!responses_first)
         respond(turn);
 
-    if (connection_.discovery().has_work(turn.now) && qp_.state() != RXE_QPS_ERROR)
+    // A QP that spoke unasked would often do so at the same moment as its peer. On a WireGuard tunnel that
+    // has no session yet, the two handshakes then cross, and nothing passes for five seconds or more.
+    if (connection_.discovery().has_work(turn.now) && connection_.is_in_use() && qp_.state() != RXE_QPS_ERROR)
         send_hellos(turn);
 }
 
 [[gnu::noinline]] void ReliableService::send_hellos(Turn& turn)
 {
-    // A QP that spoke unasked would often do so at the same moment as its peer. On a WireGuard tunnel that
-    // has no session yet, the two handshakes then cross, and nothing passes for five seconds or more.
-    if (!connection_.is_in_use())
-        return;
     while (const std::optional<Hello::Kind> kind = connection_.discovery().next_to_send(turn.now)) {
         RXE_NOT_ZEROED Burst burst(qp_, turn, connection_.discovery(), Burst::Load::control);
         burst.send_hello(*kind);

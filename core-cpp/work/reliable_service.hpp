@@ -18,7 +18,6 @@ public:
 
     void set_send_psn(Psn psn) { connection_.sender().set_psn(psn); }
     void set_receive_psn(Psn psn) { connection_.receiver().reset(psn); }
-    void on_ready_to_receive() { connection_.discovery().start(); }
     void describe(rxe_qp_attributes& attributes, rxe_qp_status& status);
 
     // The packets are from the peer, and suit the QP's type.

@@ -30,6 +30,12 @@ void Requester::work(Turn& turn, bool doorbell)
     work_.complete_before(turn, sender().completed());
 }
 
+bool Requester::extend_hold(Time now)
+{
+    work_.fetch();
+    return qp_.state() == RXE_QPS_RTS && should_hold_doorbell(now);
+}
+
 void Requester::send_posted(Turn& turn)
 {
     work_.fetch();

@@ -23,6 +23,9 @@ public:
     void on_peer_request() { doorbells_.on_peer_request(); }
     void on_timers(Turn& turn);
     void work(Turn& turn, bool doorbell);
+    bool holds_doorbells() const { return doorbells_.deadline() != never; }
+    // Takes in the new sends. Returns false if they end the hold, and then a turn has to follow.
+    bool extend_hold(Time now);
     // Sends what it can, and completes nothing.
     void send_posted(Turn& turn);
     // The peer's last word: it has executed all before `expected`.

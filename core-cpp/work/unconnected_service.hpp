@@ -15,10 +15,9 @@ public:
                        u32 max_peers);
     [[nodiscard]] bool allocate();
 
-    // These are those of ReliableService. The first five mean nothing here.
+    // These are those of ReliableService. The first four mean nothing here.
     void set_send_psn(Psn /*psn*/) {}
     void set_receive_psn(Psn /*psn*/) {}
-    void on_ready_to_receive() {}
     void send_posted(Turn& /*turn*/) {}
     void stop() {}
     void describe(rxe_qp_attributes& attributes, rxe_qp_status& status) const;

@@ -16,7 +16,6 @@ public:
 
     void set_send_psn(Psn psn) { requester_.set_psn(psn); }
     void set_receive_psn(Psn psn) { responder_.set_psn(psn); }
-    void on_ready_to_receive() {}
     void describe(rxe_qp_attributes& attributes, rxe_qp_status& status) const
     {
         attributes.send_psn = status.unacknowledged_psn = requester_.next_psn().value();

@@ -11,18 +11,21 @@ using Needs = WorkKind::Needs;
 
 constexpr u32 atomic_size = 8;
 
+constexpr MessageCodes codes_ending_in(Operation operation, Code last, Code only)
+{
+    const MessageCodes plain = plain_codes(operation);
+    return {plain.first, plain.middle, last, only};
+}
+
 constexpr WorkKind send(Needs needs, Code last, Code only)
 {
-    return {Shape::message, needs, false, RXE_WC_SEND, {Code::send_first, Code::send_middle, last, only}};
+    return {Shape::message, needs, false, RXE_WC_SEND, codes_ending_in(Operation::send, last, only)};
 }
 
 constexpr WorkKind write(Code last, Code only)
 {
-    return {Shape::message,
-            Needs::connection,
-            false,
-            RXE_WC_WRITE,
-            {Code::write_first, Code::write_middle, last, only}};
+    return {Shape::message, Needs::connection, false, RXE_WC_WRITE,
+            codes_ending_in(Operation::write, last, only)};
 }
 
 constexpr WorkKind rd_atomic(u8 completion, Code code, bool kernel_only = false)

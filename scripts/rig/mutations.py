@@ -42,10 +42,11 @@ MUTATIONS = {
         "transport/deliveries.cpp", "awaited_response().value_or(executed_)", "executed_"
     ),
     "fence": Mutation("work/send_work.cpp", "if (wqe.has(RXE_WR_FENCE))", "if (false)"),
+    "hold-outlasts-qp": Mutation("work/requester.cpp", "qp_.state() == RXE_QPS_RTS && should", "should"),
     "offload-unconfirmed": Mutation(
         "transport/discovery.hpp", "offload_ == Offload::confirmed;", "offload_ != Offload::off;"
     ),
-    "offer-unasked": Mutation("work/reliable_service.cpp", "!connection_.is_in_use()", "false"),
+    "offer-unasked": Mutation("work/reliable_service.cpp", "connection_.is_in_use()", "true"),
     "offload-withdrawn": Mutation("transport/discovery.cpp", "owe(Kind::withdraw);", ""),
     "give-up": Mutation(
         "transport/retry_timer.cpp", "retries_++ >= attributes_.retry_count", "retries_++ >= 3"

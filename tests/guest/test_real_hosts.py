@@ -183,8 +183,7 @@ def test_the_nat_chain_sees_a_flow_once(pair, family):
         chains = (host.run("nft list chain inet docker published") for host in pair.hosts)
         return [int(re.search(r"packets (\d+)", chain)[1]) for chain in chains]
 
-    traffic = tools.start_traffic(pair, "--op send --size 64 --depth 1 --seconds 100000", family)
-    tools.wait_for_progress(pair, traffic)
+    traffic = tools.ongoing_traffic(pair, "--op send --size 64 --depth 1", family)
     # A flow's first packets may arrive in one batch, which passes the chain before any of them is confirmed.
     at_first = seen()
     assert min(at_first) >= 1

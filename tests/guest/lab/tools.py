@@ -36,9 +36,9 @@ def traffic(pair: Pair, options: str = "", family: str = "ipv4", seconds: float 
     return start_traffic(pair, options, family).finish(seconds)
 
 
-def ongoing_traffic(pair: Pair, options: str = "") -> Process:
+def ongoing_traffic(pair: Pair, options: str = "", family: str = "ipv4") -> Process:
     """Start traffic that goes on until it is stopped or fails, and wait until it flows."""
-    process = start_traffic(pair, f"--op all --size 20001 --seconds 100000 {options}")
+    process = start_traffic(pair, f"--op all --size 20001 --seconds 100000 {options}", family)
     wait_for_progress(pair, process)
     return process
 

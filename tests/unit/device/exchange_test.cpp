@@ -17,6 +17,16 @@ protected:
         return testing::AssertionFailure() << describe(link.log[0]) << " was queued";
     }
 
+    std::multiset<std::string> trace_of(const Request& request)
+    {
+        std::multiset<std::string> lines;
+        world.trace_to([&](const std::string& line) { lines.insert(line); });
+        a.qp.post(request);
+        world.settle();
+        world.trace_to({});
+        return lines;
+    }
+
     Endpoint a{left, {.entries = 64}};
     Endpoint b{left, {.entries = 64}};
 };
@@ -48,13 +58,9 @@ TEST_F(OneHost, DataPacketsAreCountedAndTracedAsIfTheyWereBuilt)
     const auto observe = [&](bool direct) {
         world.direct = direct;
         connect(a.qp, b.qp);
-        std::multiset<std::string> seen;
-        world.trace_to([&](const std::string& line) { seen.insert(line); });
         const u64 sent = left.count(RXE_COUNT_sent_bytes);
         const u64 received = left.count(RXE_COUNT_rcvd_bytes);
-        a.qp.post(wr::read(a.at(0, 7001), b.at(0, 7001)).unsignaled());
-        world.settle();
-        world.trace_to({});
+        const auto seen = trace_of(wr::read(a.at(0, 7001), b.at(0, 7001)).unsignaled());
         return std::tuple(seen, left.count(RXE_COUNT_sent_bytes) - sent,
                           left.count(RXE_COUNT_rcvd_bytes) - received);
     };
@@ -70,12 +76,7 @@ TEST_F(OneHost, AShortMessageIsTracedAsItsPacketsAre)
         connect(a.qp, b.qp);
         a.qp.post(wr::write(a.at(0, 1), b.at(0, 1))); // the first packet of a QP goes alone
         EXPECT_TRUE(succeeds(a.cq));
-        std::multiset<std::string> seen;
-        world.trace_to([&](const std::string& line) { seen.insert(line); });
-        a.qp.post(wr::write(a.at(0, 2500), b.at(0, 2500)).unsignaled());
-        world.settle();
-        world.trace_to({});
-        return seen;
+        return trace_of(wr::write(a.at(0, 2500), b.at(0, 2500)).unsignaled());
     };
     const auto direct = observe(true);
     EXPECT_EQ(direct.size(), 2 * (3U + 1U));
