@@ -80,6 +80,10 @@ RequestTransmitter::Then RequestTransmitter::send_burst(Turn& turn, const SendWq
 {
     const PacketNumber first = sender().next();
     const Sender::Limits limits = sender().limits(turn.now);
+    // Each response brings a turn, and few of them make room for the next READ.
+    if (!sender().reads().empty() && has_responses(*wqe) &&
+        sender().next_read(limits, wqe->end_packet()) == 0)
+        return Then::stop;
     RXE_NOT_ZEROED Burst burst(qp_, turn, connection_.discovery());
     Reason reason = Reason::none;
     Then then = Then::go_on;
