@@ -11,6 +11,14 @@ namespace {
 // The retry counts are fields of three bits. Hardware and the in-tree driver take larger values.
 constexpr u8 max_retries = 7;
 
+// For a verb that has seized a lane, and keeps it meanwhile.
+void yield_in_lane()
+{
+    rxe_host_atomic_end();
+    rxe_host_yield();
+    rxe_host_atomic_begin();
+}
+
 } // namespace
 
 Errno QueuePair::plan(rxe_qp_config& config)
@@ -82,13 +90,23 @@ void QueuePair::set_table_number(u32 number)
 }
 
 // A send that was held for a batch, or left for the worker, would have been on its way by now on hardware.
+// A long transfer would not, and must not delay the verb that aborts it.
 void QueuePair::send_posted()
 {
-    if (qp_.state() != RXE_QPS_RTS || !takes_sends() || sends_.queue().empty())
-        return;
+    constexpr u32 max_turns = 16;
+    for (u32 turns = 1; send_some() && turns != max_turns; ++turns)
+        yield_in_lane();
+}
+
+// Returns whether another turn would send more.
+bool QueuePair::send_some()
+{
+    if (qp_.state() != RXE_QPS_RTS || !takes_sends() || (sends_.queue().empty() && !unconnected()))
+        return false;
     Simd simd;
     RXE_NOT_ZEROED Turn turn(qp_, simd);
     with_service([&](auto& service) { service.send_posted(turn); });
+    return turn.unfinished;
 }
 
 // Returns whether the QP is rid of an unconnected QP's connections, as any other is.
@@ -108,11 +126,8 @@ void QueuePair::stop()
     if (faults())
         faults()->delayed.clear();
     send_posted();
-    while (!close_some(UnconnectedService::Sends::discard)) {
-        rxe_host_atomic_end();
-        rxe_host_yield();
-        rxe_host_atomic_begin();
-    }
+    while (!close_some(UnconnectedService::Sends::discard))
+        yield_in_lane();
     {
         // The post whose completion led the client here is over once we have had this lock.
         const Guard guard(post_lock_);

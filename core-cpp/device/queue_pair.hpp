@@ -68,6 +68,7 @@ private:
     void apply(const rxe_qp_attributes& attributes, u32 mask);
     Errno change(const rxe_qp_attributes& attributes, u32 mask);
     void send_posted();
+    bool send_some();
     void finish_flush();
     void finish_closing();
     bool close_some(UnconnectedService::Sends sends);

@@ -20,6 +20,8 @@ public:
         bool newest_signalled;
     };
 
+    static constexpr Time longest_hold = 80 * microsecond;
+
     Time deadline() const { return release_at_; }
     void on_peer_request() { run_ = 0; }
 
@@ -47,7 +49,6 @@ public:
 
 private:
     static constexpr Time quick = 100 * microsecond;
-    static constexpr Time longest_hold = 80 * microsecond;
     static constexpr u32 shortest_run = 8;
     static constexpr u32 longest_run = 4096;
     static constexpr u32 deep = 8;

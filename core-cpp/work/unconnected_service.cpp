@@ -388,7 +388,7 @@ bool UnconnectedService::place(Turn& turn, Taken send)
         take_sends(turn);
     const bool pool_was_full = send_pool_.full();
     if (qp_.state() == RXE_QPS_RTS) {
-        wake(turn);
+        wake(turn.now);
         run_all(turn, doorbell);
         fault_deadline_ = qp_.pager.deadline();
     }
@@ -396,9 +396,16 @@ bool UnconnectedService::place(Turn& turn, Taken send)
     turn.unfinished |= may_send && pool_was_full && !send_pool_.full();
 }
 
-void UnconnectedService::wake(Turn& turn)
+// Each context that holds doorbells is due within the longest hold.
+void UnconnectedService::send_posted(Turn& turn)
 {
-    for (u32 count = 0; count < max_contexts_per_turn && table_.earliest_deadline() <= turn.now; ++count)
+    wake(turn.now + DoorbellBatch::longest_hold);
+    work(turn, true, false);
+}
+
+void UnconnectedService::wake(Time until)
+{
+    for (u32 count = 0; count < max_contexts_per_turn && table_.earliest_deadline() <= until; ++count)
         make_ready(table_.take_earliest());
     // The fault has ended, or has become overdue. A failure is remembered for this turn alone, so they go
     // first.

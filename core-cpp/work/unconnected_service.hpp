@@ -15,14 +15,14 @@ public:
                        u32 max_peers);
     [[nodiscard]] bool allocate();
 
-    // These are those of ReliableService. The first four mean nothing here.
+    // These are those of ReliableService. The first three mean nothing here.
     void set_send_psn(Psn /*psn*/) {}
     void set_receive_psn(Psn /*psn*/) {}
-    void send_posted(Turn& /*turn*/) {}
     void stop() {}
     void describe(rxe_qp_attributes& attributes, rxe_qp_status& status) const;
     Intake accept(Turn& turn, Train& train);
     void work(Turn& turn, bool may_send, bool doorbell);
+    void send_posted(Turn& turn);
     Time deadline() const;
 
     // For a QP that has left RTS. Ends a turn's worth of connections, and returns whether all have gone.
@@ -70,7 +70,7 @@ private:
 
     // Running
     enum class Outcome : u8 { done, awaits_room, unfinished };
-    void wake(Turn& turn);
+    void wake(Time until);
     void run_all(Turn& turn, bool doorbell);
     Outcome run(Turn& turn, EeContext& context, bool doorbell);
 

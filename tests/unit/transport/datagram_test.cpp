@@ -73,6 +73,20 @@ TEST_F(UdOverIpv6, TheGrhIsTheIpv6Header)
     EXPECT_TRUE(same(b.buffer.read(0, grh_bytes), part(frame.network_headers(), 0, grh_bytes)));
 }
 
+// Each change of path ends a burst, so these take several turns.
+TEST_F(Ud, AListForSeveralPathsHasLeftBeforeTheQpStops)
+{
+    const AddressHandle elsewhere(a.pd, ipv4(9));
+    for (u32 n = 0; n < 20; n++) {
+        check(a.qp.publish(to_b(8)));
+        check(a.qp.publish(to_b(8).to(elsewhere.number, 0x999, default_qkey)));
+    }
+    check(a.qp.ring_doorbell());
+    check(a.qp.move_to(RXE_QPS_ERROR));
+    EXPECT_EQ(link.sent(op::ud | op::send_only).size(), 40U);
+    EXPECT_TRUE(succeeds(a.cq, 40));
+}
+
 TEST_F(Ud, AWrongQkeyOrAMissingReceiveIsACountedDrop)
 {
     EXPECT_TRUE(does(to_b(8)));

@@ -266,6 +266,28 @@ TEST_F(Unconnected, EachRequestRunsOnceAndInOrderForItsPeerOnABadNetwork)
     EXPECT_FALSE(link.sent(op::ceth_sack).empty());
 }
 
+TEST_F(Unconnected, SendsThatWerePostedHaveLeftBeforeTheQpStops)
+{
+    for (const std::string end : {"error", "reset", "destroy"}) {
+        auto sender = std::make_unique<Member>(left);
+        Member receiver(right);
+        ASSERT_TRUE(sender->reaches(receiver));
+        u32 posted = 0;
+        for (link.log.clear(); link.sent(unconnected(op::send_only)).size() == posted; posted++) {
+            ASSERT_LT(posted, 20U) << "no doorbell was held";
+            world.run_for(30 * us);
+            receiver.qp.receive(receiver.at(0, 64));
+            sender->post(receiver, wr::send().inlined(Bytes(8)).unsignaled());
+        }
+        if (end == "destroy")
+            sender.reset();
+        else
+            check(sender->qp.move_to(end == "error" ? RXE_QPS_ERROR : RXE_QPS_RESET));
+        world.settle();
+        EXPECT_EQ(receiver.cq.drain().size(), posted) << end;
+    }
+}
+
 TEST_F(Unconnected, ASlowPeerHoldsUpNoOtherHoweverOftenTheRingWraps)
 {
     a.post(b, wr::send().id(1)); // which has no receive
