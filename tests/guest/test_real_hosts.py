@@ -164,6 +164,23 @@ def test_uc_waits_for_a_slow_link_behind_fq_codel(pair):
     assert_uc_arrives(pair, 60, share=0.99)
 
 
+def test_a_burst_that_is_dropped_in_part_fails_no_read_and_repeats_no_datagram(pair):
+    """The VLAN segments a burst, and reports only what the queue below it did with the last packet."""
+    pair.add_vlans()
+    pair.client.run("ethtool -K vlan7 tx-udp-segmentation off tx-gso-list off")
+    for host in pair.hosts:
+        host.wait_for_gid(host.ipv4)
+    shape(pair.client, "50kbit", "pfifo limit 2")
+    tools.traffic(pair, "--op read --size 64 --depth 64 --count 384")
+    assert json.loads(pair.client.run("tc -j -s qdisc show dev eth0"))[0]["drops"] > 0
+
+    pair.client.run("tc qdisc del dev eth0 root")
+    shape(pair.client, "2mbit", "pfifo limit 4")
+    before = pair.server.counters()["rcvd_pkts"]
+    assert_uc_arrives(pair, 5, share=0.99)
+    assert pair.server.counters()["rcvd_pkts"] - before <= 5 * 64
+
+
 def test_uc_leaves_room_on_a_slow_link(pair):
     quiet = tools.start_traffic(pair, "--size 64 --depth 1 --seconds 100000 --timeout 14")
     quiet.expect("connected")

@@ -91,14 +91,8 @@ def test_link_local_gid_without_its_address_never_hangs(pair):
         assert refused_by_the_core or pair.client.counters()["drop_no_route"] > 0, transfer.output
 
 
-def add_vlans(pair):
-    for number, host in enumerate(pair.hosts, 1):
-        host.ip("link add vlan7 link eth0 type vlan id 7")
-        host.configure("vlan7", number, subnet=7)
-
-
 def test_link_on_the_parent_with_the_address_on_a_vlan(pair):
-    add_vlans(pair)
+    pair.add_vlans()
     for family in ("ipv4", "ipv6"):
         for host in pair.hosts:
             host.wait_for_gid(host.address(family))

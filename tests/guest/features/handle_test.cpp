@@ -112,6 +112,27 @@ TEST_F(AddressHandle, NoAddressIsTakenFromTheRing)
     EXPECT_EQ(send(1, inline_address), IBV_WC_LOC_QP_OP_ERR);
 }
 
+// Providers before rdma-core 39 leave no room for the handle's number.
+TEST_F(AddressHandle, AProviderThatTakesNoNumberGetsNoHandle)
+{
+    ib_uverbs_create_ah command{.pd_handle = near.pd()->handle};
+    command.attr.port_num = port;
+    command.attr.is_global = 1;
+    command.attr.grh.sgid_index = near.route_to(far.gid()).grh.sgid_index;
+    command.attr.grh.hop_limit = 64;
+    std::memcpy(command.attr.grh.dgid, &far.gid(), sizeof(ibv_gid));
+    std::array<uint32_t, 3> response{}; // the core's handle, and then ours
+    command.response = reinterpret_cast<uintptr_t>(response.data());
+
+    const auto create = [&](uint16_t words) {
+        return write_command(near.context(), IB_USER_VERBS_CMD_CREATE_AH, &command, sizeof command, words);
+    };
+    EXPECT_EQ(create(1), EINVAL);
+    ASSERT_EQ(create(response.size()), 0);
+    const ib_uverbs_destroy_ah destroy{response[0]};
+    EXPECT_EQ(write_command(near.context(), IB_USER_VERBS_CMD_DESTROY_AH, &destroy, sizeof destroy, 0), 0);
+}
+
 TEST_F(AddressHandle, MadeUpNumber)
 {
     EXPECT_EQ(send_by_number(1, 0xdeadbeef, receivers[0].qp.number()), IBV_WC_LOC_QP_OP_ERR);

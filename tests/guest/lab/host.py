@@ -145,6 +145,12 @@ class Pair:
     def hosts(self) -> list[Host]:
         return [self.client] if self.client is self.server else [self.client, self.server]
 
+    def add_vlans(self) -> None:
+        """Move both hosts' addresses to a VLAN on eth0."""
+        for number, host in enumerate(self.hosts, 1):
+            host.ip("link add vlan7 link eth0 type vlan id 7")
+            host.configure("vlan7", number, subnet=7)
+
     def reversed(self) -> "Pair":
         return Pair(self.server, self.client)
 

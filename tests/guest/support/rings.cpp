@@ -4,10 +4,11 @@
 
 #include <unistd.h>
 
-#include <array>
+#include <cerrno>
 #include <cstring>
 #include <fstream>
 #include <sstream>
+#include <vector>
 
 namespace verbs {
 
@@ -23,17 +24,23 @@ std::set<rxe_queue_buf*> mapped_rings()
     return rings;
 }
 
+int write_command(ibv_context* context, uint32_t code, const void* body, size_t size, uint16_t answer_words)
+{
+    std::vector<char> command(sizeof(ib_uverbs_cmd_hdr) + size);
+    const ib_uverbs_cmd_hdr header{code, static_cast<uint16_t>(command.size() / 4), answer_words};
+    std::memcpy(command.data(), &header, sizeof header);
+    std::memcpy(command.data() + sizeof header, body, size);
+    return write(context->cmd_fd, command.data(), command.size()) > 0 ? 0 : errno;
+}
+
 bool ring_doorbell(const QueuePair& qp)
 {
     ib_uverbs_post_send_resp response{};
     const ib_uverbs_post_send doorbell{.response = reinterpret_cast<uintptr_t>(&response),
                                        .qp_handle = qp.get()->handle,
                                        .wqe_size = sizeof(ib_uverbs_send_wr)};
-    std::array<char, sizeof(ib_uverbs_cmd_hdr) + sizeof doorbell> command{};
-    const ib_uverbs_cmd_hdr header{IB_USER_VERBS_CMD_POST_SEND, command.size() / 4, sizeof response / 4};
-    std::memcpy(command.data(), &header, sizeof header);
-    std::memcpy(command.data() + sizeof header, &doorbell, sizeof doorbell);
-    return write(qp.get()->context->cmd_fd, command.data(), command.size()) > 0;
+    return write_command(qp.get()->context, IB_USER_VERBS_CMD_POST_SEND, &doorbell, sizeof doorbell,
+                         sizeof response / 4) == 0;
 }
 
 } // namespace verbs
