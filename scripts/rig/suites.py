@@ -31,10 +31,10 @@ DEBIAN_CLIENTS = {
     "7.3": ("nvme", "nfs", "srp", "iser", "rds"),
 }
 DEBUG_CLIENTS = {
+    "files": ("smb", "nfs"),
+    "sockets": ("rds", "smc"),
     "disks": ("nvme", "rnbd"),
     "scsi": ("srp", "iser"),
-    "sockets": ("rds", "smc"),
-    "files": ("smb", "nfs"),
 }
 # What each way of tests/install/prepare installs.
 PACKAGES: dict[str, list[Need]] = {

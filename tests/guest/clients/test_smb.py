@@ -26,7 +26,8 @@ class Smb(Storage):
         self.server = self.pair.server.serve(f"ksmbd.mountd --nodetach {self.files}", None)
 
     def stop_server(self):
-        self.pair.server.run("ksmbd.control --shutdown")
+        # ksmbd ends its listener before it takes a reference to that task, so it must not be preempted.
+        self.pair.server.run("chrt --fifo 1 ksmbd.control --shutdown")
         self.server.stop(signal.SIGTERM)
         wait_until(lambda: not self.pair.server.cm_listens(), "the server to stop")
 
