@@ -48,6 +48,8 @@ class Smc(Sockets):
     @contextlib.contextmanager
     def served(self):
         """Debian 13 has no smc-tools to set the enterprise id with."""
+        # Both devices suit both ends, so SMC would add a second link, and its failover can corrupt data.
+        self.pair.client.run("sysctl net.smc.smcr_max_links_per_lgr=1")
         description = ask_netlink(CONTROLLER, GET_FAMILY, FAMILY_NAME, "SMC_GEN_NETLINK")
         (family,) = struct.unpack("H", description[FAMILY_ID])
         ask_netlink(family, ADD_UEID, EID_ENTRY, ENTERPRISE_ID)
