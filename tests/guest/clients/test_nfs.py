@@ -6,6 +6,8 @@ import contextlib
 import pytest
 from scenarios import Scenarios, Storage
 
+from lab.process import wait_until
+
 PORT = 20049
 
 
@@ -35,7 +37,10 @@ class Nfs(Storage):
         """A transport that is given an address disconnects, even if it had that one before."""
         host = self.pair.client
         address = "/sys/kernel/sunrpc/xprt-switches/*/xprt-*-rdma/dstaddr"
-        host.run(f"{host.own_mounts} sh -c 'printf {self.pair.server.ipv4} | tee {address}'")
+        # A request that lets go of the transport's lock does not wake a writer who waits for it.
+        write = f"printf {self.pair.server.ipv4} | timeout 5 tee {address}"
+        command = f"{host.own_mounts} sh -c '{write}'"
+        wait_until(lambda: host.start(command).wait() == 0, "the transport's lock")
 
 
 class TestNfs(Scenarios):
