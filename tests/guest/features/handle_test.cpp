@@ -124,11 +124,9 @@ TEST_F(AddressHandle, AProviderThatTakesNoNumberGetsNoHandle)
     std::array<uint32_t, 3> response{}; // the core's handle, and then ours
     command.response = reinterpret_cast<uintptr_t>(response.data());
 
-    const auto create = [&](uint16_t words) {
-        return write_command(near.context(), IB_USER_VERBS_CMD_CREATE_AH, &command, sizeof command, words);
-    };
-    EXPECT_EQ(create(1), EINVAL);
-    ASSERT_EQ(create(response.size()), 0);
+    constexpr uint32_t create = IB_USER_VERBS_CMD_CREATE_AH;
+    EXPECT_EQ(write_command(near.context(), create, &command, sizeof command, 1), EINVAL);
+    ASSERT_EQ(write_command(near.context(), create, &command, sizeof command, response.size()), 0);
     const ib_uverbs_destroy_ah destroy{response[0]};
     EXPECT_EQ(write_command(near.context(), IB_USER_VERBS_CMD_DESTROY_AH, &destroy, sizeof destroy, 0), 0);
 }
