@@ -2,7 +2,6 @@
 """What real NICs and hosts do to packets: offloads, queues, NAT, VRFs, and peers that drop checksums."""
 
 import dataclasses
-import json
 import re
 import time
 
@@ -96,7 +95,7 @@ def test_a_flow_keeps_its_transmit_queue(pair):
     receive_on(pair.client, cpu=1)
     pair.client.prefix = ["taskset", "1"]
     tools.traffic(pair, f"--op write --size 1M --count 8 {STRICT}")
-    queues = json.loads(pair.client.run("tc -j -s qdisc show dev eth0"))
+    queues = pair.client.qdiscs("eth0")
     sent = sorted(queue["bytes"] for queue in queues if queue["kind"] != "mq")
     assert sent[0] < 10_000 < 8 << 20 < sent[1]
     assert_clean(pair)
@@ -172,7 +171,7 @@ def test_a_burst_that_is_dropped_in_part_fails_no_read_and_repeats_no_datagram(p
         host.wait_for_gid(host.ipv4)
     shape(pair.client, "50kbit", "pfifo limit 2")
     tools.traffic(pair, "--op read --size 64 --depth 64 --count 384")
-    assert json.loads(pair.client.run("tc -j -s qdisc show dev eth0"))[0]["drops"] > 0
+    assert pair.client.qdiscs("eth0")[0]["drops"] > 0
 
     pair.client.run("tc qdisc del dev eth0 root")
     shape(pair.client, "2mbit", "pfifo limit 4")
@@ -188,7 +187,7 @@ def test_uc_leaves_room_on_a_slow_link(pair):
     bulk = start_uc(pair, 80)
     queued = []
     while bulk.running:
-        queued.append(json.loads(pair.client.run("tc -j -s qdisc show dev eth0"))[0]["backlog"])
+        queued.append(pair.client.qdiscs("eth0")[0]["backlog"])
         time.sleep(0.1)
     bulk.finish()
     assert 0 < max(queued) < 10e6 / 8 * 0.1, "a ping waits for under 100 ms"

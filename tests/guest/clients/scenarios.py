@@ -113,7 +113,7 @@ def wire_bytes(host: Host) -> int:
 
 
 def dropped_packets(host: Host) -> int:
-    (qdisc,) = json.loads(host.run(f"tc -s -j qdisc show dev {host.interface}"))
+    (qdisc,) = host.qdiscs(host.interface)
     return qdisc["drops"]
 
 

@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from .process import PATIENCE, CommandFailed, Process, wait_until
 
@@ -69,6 +70,11 @@ class Host:
         if Path("/proc/sys/net/ipv6").exists():
             commands.append(f"address add {self.ipv6}/64 dev {interface} nodad")
         self.ip(*commands, f"link set {interface} up")
+
+    def qdiscs(self, interface: str) -> list[dict[str, Any]]:
+        """With their statistics; the root's comes first."""
+        shown: list[dict[str, Any]] = json.loads(self.run(f"tc -j -s qdisc show dev {interface}"))
+        return shown
 
     def gids(self) -> dict[str, int]:
         """The index of each address in the device's GID table."""

@@ -12,10 +12,9 @@ protected:
     {
         while (posted < 30) {
             post_next();
-            if (link.log.size() == logged)
+            if (writes_sent() != posted)
                 return;
             world.run_for(30 * us);
-            logged = link.log.size();
         }
         ADD_FAILURE() << "no doorbell was held";
     }
@@ -24,7 +23,6 @@ protected:
     u64 writes_sent() const { return link.sent(op::write_only).size(); }
 
     u64 posted = 0;
-    u64 logged = link.log.size();
 };
 
 TEST_F(HeldDoorbells, TheSendsLeaveTogetherWhenTheStreamEnds)
