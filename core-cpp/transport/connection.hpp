@@ -66,7 +66,7 @@ public:
 private:
     const ReorderBudget budget_;
     Timers timers_;
-    Discovery discovery_;
+    [[no_unique_address]] Discovery discovery_; // the next member fits in its padding
     InTreePeer in_tree_;
     Sender sender_;
     ReorderBuffer early_responses_;

@@ -21,6 +21,10 @@ public:
     // Its requester heeds no second NAK until an ACK has shown that its retry arrived. So the packet that
     // fills a gap is acknowledged unasked, and that ACK is sent even if a NAK implies it.
     bool needs_ack_between_naks() const { return suspected_; }
+    // An ACK for the last PSN of a READ or an atomic completes it there, without the data. One for an earlier
+    // PSN can make it fail a READ that it has partly received. So no ACK names such a request, and a
+    // duplicate before one is left to be acknowledged by its repeated response.
+    bool takes_acks_for_responses() const { return suspected_; }
 
 private:
     bool suspected_ = true; // until the peer has sent something

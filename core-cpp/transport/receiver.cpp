@@ -16,7 +16,9 @@ void Receiver::reset(Psn expected)
     early_.clear();
     expected_ = expected;
     msn_ = 0;
+    trailing_responses_ = 0;
     last_naked_.reset();
+    left_to_response_.reset();
     nak_owed_.reset();
     gap_ = Gap::none;
     ack_owed_ = false;
@@ -28,12 +30,15 @@ void Receiver::on_executed(const Train& train, u32 packets, Time now)
 {
     ack_owed_ = ack_owed_ || train.ack_request;
     msn_ += train.layout().has(trait::last) ? 1 : 0;
+    trailing_responses_ = 0;
     advance(packets, now);
 }
 
 void Receiver::on_executed_with_response(u32 psns, Time now)
 {
     ++msn_;
+    trailing_responses_ += psns;
+    left_to_response_.reset();
     advance(psns, now);
     ack_owed_ = selective_ && holds_requests();
 }
@@ -103,9 +108,22 @@ void Receiver::on_duplicate(ReorderBuffer::Run psns, bool has_response, Time now
         reorder_window_.on_needless_repeat(now, longest_nak_delay);
     }
     if (has_response)
-        return;
+        return left_to_response_.reset();
     counts_.duplicates += selective_ ? psns.packets : 0;
-    ack_owed_ = true;
+    if (acknowledgeable() == expected_.previous()) {
+        ack_owed_ = true;
+        return;
+    }
+    // A peer that goes back once more, without having asked for the response, may be waiting for an ACK.
+    ack_owed_ = ack_owed_ || (left_to_response_ && !left_to_response_->precedes(psns.first));
+    left_to_response_ = psns.first;
+}
+
+// The newest PSN that an ACK may name.
+Psn Receiver::acknowledgeable() const
+{
+    const Psn newest = expected_.previous();
+    return in_tree_.takes_acks_for_responses() ? Psn(newest.value() - trailing_responses_) : newest;
 }
 
 void Receiver::refuse(Syndrome syndrome)
@@ -146,7 +164,7 @@ Receiver::Acknowledgement Receiver::acknowledgement()
     next_held();
     if (selective_ && (holds_requests() || counts_ != reported_counts_))
         return {std::nullopt, expected_, msn_};
-    return {Syndrome(), expected_.previous(), msn_};
+    return {Syndrome(), acknowledgeable(), msn_};
 }
 
 ConstBytes Receiver::write_sack(Bytes room) const

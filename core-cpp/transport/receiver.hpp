@@ -79,14 +79,17 @@ private:
     void advance(u32 psns, Time now);
     void close_gap(Time now);
     void open_gap(Time now);
+    Psn acknowledgeable() const;
 
     Timers& timers_;
     const InTreePeer& in_tree_;
-    ReorderBuffer early_;
     ReorderWindow reorder_window_;
+    [[no_unique_address]] ReorderBuffer early_; // the next member fits in its padding
     Psn expected_;
     u32 msn_ = 0;
+    u32 trailing_responses_ = 0; // the PSNs since the newest SEND or WRITE
     std::optional<Psn> last_naked_;
+    std::optional<Psn> left_to_response_; // the newest duplicate that a response has yet to acknowledge
     Sack::Counts counts_;
     Sack::Counts reported_counts_;
     std::optional<Syndrome> nak_owed_;

@@ -41,6 +41,7 @@ MUTATIONS = {
     "ack-is-no-answer": Mutation(
         "transport/deliveries.cpp", "awaited_response().value_or(executed_)", "executed_"
     ),
+    "ack-names-read": Mutation("transport/receiver.cpp", "trailing_responses_ += psns;", ""),
     "fence": Mutation("work/send_work.cpp", "if (wqe.has(RXE_WR_FENCE))", "if (false)"),
     "hold-outlasts-qp": Mutation("work/requester.cpp", "qp_.state() == RXE_QPS_RTS && should", "should"),
     "offload-unconfirmed": Mutation(

@@ -52,6 +52,29 @@ def test_every_operation_under_loss(ends):
         ends.set_qdisc("pfifo")
 
 
+# Of four requests from PSN 0xffff00, the third's ACK never arrives, and the fourth's response is lost twice.
+LOST_ANSWERS = """
+table inet lost {
+    chain output {
+        type filter hook output priority 0
+        udp dport 4791 @th,136,24 0xffff02 drop
+        udp dport 4791 @th,136,24 0xffff03 @th,64,8 != 0x11 numgen inc mod 1000 < 2 drop
+    }
+}
+"""
+
+
+@pytest.mark.parametrize("operation", ["read", "fetch-add"])
+def test_a_repeated_write_does_not_complete_the_request_behind_it(guests, operation):
+    before = guests.client.counters()["duplicate_request"]
+    guests.client.nft(LOST_ANSWERS)
+    try:
+        tools.traffic(guests.reversed(), f"--op write,{operation} --size 8 --depth 2 --count 4 --timeout 16")
+    finally:
+        guests.client.run("nft delete table inet lost")
+    assert guests.client.counters()["duplicate_request"] >= before + 3
+
+
 def test_rping(ends, family):
     tools.rping(ends, family)
 

@@ -71,6 +71,42 @@ TEST_F(Responder, ADuplicateWriteIsAcknowledgedButNotPlaced)
     EXPECT_EQ(a.buffer.word(0), 2U);
 }
 
+TEST_F(Responder, AnInTreePeersDuplicateWriteIsAcknowledgedByTheResponseBehindIt)
+{
+    u32 psn = first_psn;
+    for (const u8 opcode : {op::read, op::fetch_add}) {
+        const Packet write = rdma(op::write_only, psn++, 0, 0);
+        const Packet request = rdma(opcode, psn++, 0, 8);
+        EXPECT_TRUE(acknowledged(write));
+        const Sent response = deliver(request).at(0);
+        for (u32 retry = 0; retry < 2; retry++) {
+            EXPECT_TRUE(deliver(write).empty());
+            EXPECT_EQ(opcodes(deliver(request)), std::vector{response.opcode});
+        }
+    }
+}
+
+TEST_F(Responder, APeerThatRepeatsOnlyItsWritesGetsAnAckThatNamesNoRead)
+{
+    const Packet first = rdma(op::write_only, first_psn, 0, 0);
+    const Packet second = rdma(op::write_only, first_psn + 1, 0, 0);
+    for (const Packet& request :
+         {first, second, rdma(op::read, first_psn + 2, 0, 2048), rdma(op::read, first_psn + 4, 0, 8)})
+        deliver(request);
+    EXPECT_TRUE(deliver(first).empty());
+    EXPECT_TRUE(deliver(second).empty());
+    EXPECT_TRUE(answered(first, syndrome::ack, second.psn));
+}
+
+TEST_F(Responder, AnyOtherPeersDuplicateWriteDrawsAnAckForAllThatHasRun)
+{
+    Packet write = rdma(op::write_only, first_psn, 0, 0);
+    write.migrated = true;
+    deliver(write);
+    deliver(rdma(op::read, first_psn + 1, 0, 8));
+    EXPECT_TRUE(answered(write, syndrome::ack, first_psn + 1));
+}
+
 TEST_F(Responder, AReadIsAnsweredInOrderWithTheRightOpcodes)
 {
     const auto sent = deliver(rdma(op::read, first_psn, 7, 2050));
