@@ -117,11 +117,15 @@ static void check_write_packet(struct kunit *test, const struct sk_buff *skb, u3
 	KUNIT_EXPECT_NULL(test, memchr_inv(skb->data + before + carried, 0, pad));
 }
 
-/* Writes, and checks every packet of the WRITE, retransmissions included. */
+/*
+ * Writes, and checks every packet of the WRITE, retransmissions included. They may
+ * come in any order: a veth keeps none between bursts that two CPUs sent.
+ */
 static void write_and_check(struct kunit *test, struct rxe_test_connection *connection,
 			    struct tap *tap, u32 *psn, const u8 *data, u32 length)
 {
-	u32 packets = DIV_ROUND_UP(length, RXE_TEST_MTU), seen = 0;
+	u32 packets = DIV_ROUND_UP(length, RXE_TEST_MTU);
+	DECLARE_BITMAP(seen, REGION_PAGES * PAGE_SIZE / RXE_TEST_MTU) = {};
 	struct sk_buff_head arrived;
 	struct sk_buff *skb;
 
@@ -137,11 +141,11 @@ static void write_and_check(struct kunit *test, struct rxe_test_connection *conn
 		check_network_headers(test, skb);
 		if (index < packets && ((struct headers *)skb->data)->opcode != HELLO) {
 			check_write_packet(test, skb, index, data, length);
-			seen += index == seen;
+			__set_bit(index, seen);
 		}
 		consume_skb(skb);
 	}
-	KUNIT_EXPECT_EQ_MSG(test, seen, packets, "of %u bytes", length);
+	KUNIT_EXPECT_EQ_MSG(test, bitmap_weight(seen, packets), packets, "of %u bytes", length);
 	*psn += packets;
 }
 
