@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-// The workarounds for a peer that runs Linux's in-tree driver, as of 7.3. None harms any other peer.
+// The workarounds for a peer that runs Linux's in-tree driver, as of 7.3. None costs any other peer
+// more than a retry.
 //
 // One is kept for every standard peer, in Sender::newest_probe(). Once that driver has served a duplicate
 // READ from some address, it ignores those that start before it. So a piece is only ever asked for again from
@@ -22,8 +23,8 @@ public:
     // fills a gap is acknowledged unasked, and that ACK is sent even if a NAK implies it.
     bool needs_ack_between_naks() const { return suspected_; }
     // An ACK for the last PSN of a READ or an atomic completes it there, without the data. One for an earlier
-    // PSN can make it fail a READ that it has partly received. So no ACK names such a request, and a
-    // duplicate before one is left to be acknowledged by its repeated response.
+    // PSN can do so to a READ that has partly arrived. So no ACK names a request that has a response, and a
+    // duplicate before the newest such request is left to be acknowledged by that response.
     bool takes_acks_for_responses() const { return suspected_; }
 
 private:

@@ -107,16 +107,25 @@ void Receiver::on_duplicate(ReorderBuffer::Run psns, bool has_response, Time now
         last_naked_.reset();
         reorder_window_.on_needless_repeat(now, longest_nak_delay);
     }
+    if (acknowledgeable() != expected_.previous())
+        return leave_to_response(psns, has_response);
     if (has_response)
-        return left_to_response_.reset();
-    counts_.duplicates += selective_ ? psns.packets : 0;
-    if (acknowledgeable() == expected_.previous()) {
-        ack_owed_ = true;
         return;
+    counts_.duplicates += selective_ ? psns.packets : 0;
+    ack_owed_ = true;
+}
+
+// Only a peer that repeats one packet twice, and asks for no response meanwhile, may be waiting for an ACK.
+void Receiver::leave_to_response(ReorderBuffer::Run duplicates, bool has_response)
+{
+    if (has_response) {
+        left_to_response_.reset();
+        ack_owed_ = false;
+    } else if (left_to_response_ && left_to_response_->since(duplicates.first) < duplicates.packets) {
+        ack_owed_ = true;
+    } else if (!left_to_response_ || duplicates.first.precedes(*left_to_response_)) {
+        left_to_response_ = duplicates.first;
     }
-    // A peer that goes back once more, without having asked for the response, may be waiting for an ACK.
-    ack_owed_ = ack_owed_ || (left_to_response_ && !left_to_response_->precedes(psns.first));
-    left_to_response_ = psns.first;
 }
 
 // The newest PSN that an ACK may name.

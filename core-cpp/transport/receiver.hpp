@@ -79,6 +79,7 @@ private:
     void advance(u32 psns, Time now);
     void close_gap(Time now);
     void open_gap(Time now);
+    void leave_to_response(ReorderBuffer::Run duplicates, bool has_response);
     Psn acknowledgeable() const;
 
     Timers& timers_;
@@ -89,7 +90,7 @@ private:
     u32 msn_ = 0;
     u32 trailing_responses_ = 0; // the PSNs since the newest SEND or WRITE
     std::optional<Psn> last_naked_;
-    std::optional<Psn> left_to_response_; // the newest duplicate that a response has yet to acknowledge
+    std::optional<Psn> left_to_response_; // the oldest duplicate that a response has yet to acknowledge
     Sack::Counts counts_;
     Sack::Counts reported_counts_;
     std::optional<Syndrome> nak_owed_;

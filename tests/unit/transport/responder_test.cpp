@@ -83,6 +83,9 @@ TEST_F(Responder, AnInTreePeersDuplicateWriteIsAcknowledgedByTheResponseBehindIt
             EXPECT_TRUE(deliver(write).empty());
             EXPECT_EQ(opcodes(deliver(request)), std::vector{response.opcode});
         }
+        link.inject(frame_of(write));
+        link.inject(frame_of(write));
+        EXPECT_EQ(opcodes(deliver(request)), std::vector{response.opcode});
     }
 }
 
@@ -93,6 +96,7 @@ TEST_F(Responder, APeerThatRepeatsOnlyItsWritesGetsAnAckThatNamesNoRead)
     for (const Packet& request :
          {first, second, rdma(op::read, first_psn + 2, 0, 2048), rdma(op::read, first_psn + 4, 0, 8)})
         deliver(request);
+    EXPECT_TRUE(deliver(second).empty());
     EXPECT_TRUE(deliver(first).empty());
     EXPECT_TRUE(deliver(second).empty());
     EXPECT_TRUE(answered(first, syndrome::ack, second.psn));
