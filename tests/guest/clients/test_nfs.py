@@ -9,6 +9,7 @@ from scenarios import Scenarios, Storage
 from lab.process import wait_until
 
 PORT = 20049
+SWITCHES = "/sys/kernel/sunrpc/xprt-switches"
 
 
 class Nfs(Storage):
@@ -28,6 +29,12 @@ class Nfs(Storage):
             host.run(f"rpc.nfsd --no-nfs-version 3 --grace-time 10 --lease-time 10 --rdma={PORT} 2")
             undo.callback(host.run, "rpc.nfsd 0")
             yield
+            # A lazy unmount goes on reconnecting, and nfsd never answers a request that comes as it stops.
+            wait_until(lambda: not self.has_transport(), "the client to finish unmounting")
+
+    def has_transport(self):
+        host = self.pair.client
+        return "-rdma" in host.run(f"{host.own_mounts} find {SWITCHES} -ignore_readdir_race -maxdepth 2")
 
     def connected(self):
         options = f"vers=4.2,proto=rdma,port={PORT}"
@@ -36,7 +43,7 @@ class Nfs(Storage):
     def reset(self):
         """A transport that is given an address disconnects, even if it had that one before."""
         host = self.pair.client
-        address = "/sys/kernel/sunrpc/xprt-switches/*/xprt-*-rdma/dstaddr"
+        address = f"{SWITCHES}/*/xprt-*-rdma/dstaddr"
         # A request that lets go of the transport's lock does not wake a writer who waits for it.
         write = f"printf {self.pair.server.ipv4} | timeout 5 tee {address}"
         command = f"{host.own_mounts} sh -c '{write}'"
